@@ -1,12 +1,14 @@
+import gc
 import json
 
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from tests.engine.engines import MEMORY, assert_agree, grid, job, reference
+from tests.engine.engines import CPU, GPU, MEMORY, assert_agree, fast, grid, job, reference
 from tests.tiny import save_tiny_model, tiny_model
 from workers.engine.loading import load_engine
+from workers.engine.lookup import Bags, Padded
 from workers.engine.records import EngineError, run
 from workers.engine.reference import ReferenceEngine
 
@@ -64,6 +66,18 @@ def test_new_weights_in_the_same_folder_are_the_ones_loaded(folder):
     assert_agree(run(old, grid()), before)
 
 
+@pytest.mark.parametrize("budget", [CPU, GPU], ids=["bags", "padded"])
+def test_a_steps_tensors_are_freed_without_the_garbage_collector(budget):
+    engine = fast(tiny_model(), budget)
+    gc.collect()
+    gc.disable()
+    try:
+        run(engine, grid())
+        assert not [one for one in gc.get_objects() if type(one) in (Bags, Padded)]
+    finally:
+        gc.enable()
+
+
 def test_remote_code_runs_only_when_allowed(folder, tmp_path, monkeypatch):
     monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "hf"))
     monkeypatch.syspath_prepend(tmp_path)  # so that sys.path is restored
@@ -82,7 +96,7 @@ def test_remote_code_runs_only_when_allowed(folder, tmp_path, monkeypatch):
 def test_pickled_weights_are_refused(folder):
     torch.save(tiny_model().state_dict(), folder / "pytorch_model.bin")
     (folder / "model.safetensors").unlink()
-    with pytest.raises(EngineError, match=r"Pickled ones .* never loaded"):
+    with pytest.raises(EngineError, match=r"no file named model\.safetensors"):
         load(folder)
 
 

@@ -1,8 +1,12 @@
-"""Attention over the paged cache, for the tokens of one decoding step."""
+"""Attention over the paged cache, for the tokens of one decoding step.
+
+Nothing that a reader memoises may refer to the reader: such a cycle would keep each step's tensors
+until the garbage collector came round.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import accumulate, groupby
 
 import torch
@@ -106,10 +110,12 @@ class Padded:
         self._queries, self._real = (part.to(tables.device) for part in pad_rows(counts))
 
     def look_from(self, positions: Tensor) -> None:
+        queries, keys = positions[self._queries], self._keys
+
         @cache
         def bias(window: int | None, sharing: int, dtype: torch.dtype) -> Tensor:
-            queries = positions[self._queries].repeat_interleave(sharing, dim=1)
-            return visibility(queries, self._keys, window, dtype)[:, None]
+            folded = queries.repeat_interleave(sharing, dim=1)
+            return visibility(folded, keys, window, dtype)[:, None]
 
         self._bias = bias
 
@@ -131,18 +137,12 @@ class Bags:
     def __init__(
         self, store: PagedCache, tables: Tensor, keys: Tensor, counts: list[int], widths: list[int]
     ) -> None:
-        self._store, self._keys = store, keys
-        self._rows = torch.repeat_interleave(torch.tensor(counts))  # [T]
-        self._tables = tables[self._rows]
-        self._widths = torch.tensor(widths)[self._rows]
-        self._bags = cache(self._find_bags)
+        rows = torch.repeat_interleave(torch.tensor(counts))  # [T]
+        self._store, self._keys = store, keys[rows]
+        self._bags = cache(partial(_find_bags, tables[rows], torch.tensor(widths)[rows]))
 
     def look_from(self, positions: Tensor) -> None:
-        @cache
-        def bias(window: int | None, dtype: torch.dtype) -> Tensor:
-            return visibility(positions[:, None], self._keys[self._rows], window, dtype)
-
-        self._bias = bias
+        self._bias = cache(partial(visibility, positions[:, None], self._keys))
 
     def attend(self, layer: int, query: Tensor, options: Options) -> Tensor:
         tokens, heads, size = query.shape
@@ -156,24 +156,6 @@ class Bags:
         weights = padded.softmax(-1).view(-1, PAGE).index_select(0, bags.places)
         return _sums(values, bags.value_rows, bags.value_starts, weights).view(tokens, heads, size)
 
-    def _find_bags(self, shape: LayerShape) -> "_BagIndex":
-        tokens, width = self._tables.shape
-        used = (torch.arange(width) < self._widths[:, None, None]).expand(-1, shape.heads, -1)
-        places = used.flatten().nonzero()[:, 0]  # [B]: a bag for each token, head and page
-        kv_head = torch.arange(shape.heads)[:, None] // (shape.heads // shape.kv_heads)
-        blocks = (self._tables[:, None] * shape.kv_heads + kv_head).flatten()[places, None].int()
-        lengths = torch.nn.functional.pad(self._widths.repeat_interleave(shape.heads), (1, 0))
-        size = shape.head_size
-        return _BagIndex(
-            places=places,
-            queries=places // width,
-            key_rows=(blocks * size + torch.arange(size, dtype=torch.int32)).view(-1),
-            key_starts=torch.arange(len(places) + 1, dtype=torch.int32) * size,
-            value_rows=(blocks * PAGE + torch.arange(PAGE, dtype=torch.int32)).view(-1),
-            value_starts=(lengths.cumsum(0) * PAGE).int(),
-            scores=torch.zeros(tokens * shape.heads * width, PAGE, dtype=shape.dtype),
-        )
-
 
 @dataclass(frozen=True, eq=False)
 class _BagIndex:
@@ -184,6 +166,26 @@ class _BagIndex:
     value_rows: Tensor
     value_starts: Tensor
     scores: Tensor  # [T·H·W, PAGE], reused by every layer
+
+
+def _find_bags(tables: Tensor, widths: Tensor, shape: LayerShape) -> _BagIndex:
+    """For each token's page table [T, W], and how many of its pages are in use [T]."""
+    tokens, width = tables.shape
+    used = (torch.arange(width) < widths[:, None, None]).expand(-1, shape.heads, -1)
+    places = used.flatten().nonzero()[:, 0]  # [B]: a bag for each token, head and page
+    kv_head = torch.arange(shape.heads)[:, None] // (shape.heads // shape.kv_heads)
+    blocks = (tables[:, None] * shape.kv_heads + kv_head).flatten()[places, None].int()
+    lengths = torch.nn.functional.pad(widths.repeat_interleave(shape.heads), (1, 0))
+    size = shape.head_size
+    return _BagIndex(
+        places=places,
+        queries=places // width,
+        key_rows=(blocks * size + torch.arange(size, dtype=torch.int32)).view(-1),
+        key_starts=torch.arange(len(places) + 1, dtype=torch.int32) * size,
+        value_rows=(blocks * PAGE + torch.arange(PAGE, dtype=torch.int32)).view(-1),
+        value_starts=(lengths.cumsum(0) * PAGE).int(),
+        scores=torch.zeros(tokens * shape.heads * width, PAGE, dtype=shape.dtype),
+    )
 
 
 def _sums(table: Tensor, rows: Tensor, starts: Tensor, weights: Tensor) -> Tensor:
