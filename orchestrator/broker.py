@@ -1,6 +1,5 @@
 """Redis, through Celery. It only delivers: whatever it loses, the ledger sends again."""
 
-import re
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,11 +11,10 @@ from kombu.exceptions import KombuError
 from redis import RedisError
 
 from orchestrator.errors import IapError, Unreachable
-from orchestrator.urls import masked
+from orchestrator.urls import checked_broker_url, masked
 
 TASK = "iapctl.batch"
 _UNREADABLE = "IAP_BROKER_URL cannot be read. %-encode special characters in its password."
-_SCHEMES = ("redis://", "rediss://", "redis+socket://")
 _TIMEOUT_SECONDS = 3
 # A worker only listens, and without these would never learn that Redis's machine had restarted.
 _KEEPALIVE = {"TCP_KEEPIDLE": 20, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 4}
@@ -72,14 +70,7 @@ class Broker:
     """The publishing side."""
 
     def __init__(self, url: str) -> None:
-        if not url.startswith(_SCHEMES):
-            raise IapError(
-                "IAP_BROKER_URL is not a Redis URL. Write it as redis://:PASSWORD@HOST:6379/0."
-            )
-        # A password ends at such a character, and errors would quote its parts as the address.
-        if not url.startswith("redis+socket:///") and re.search("://.*[/?#].*@", url):
-            raise IapError(_UNREADABLE)
-        self._url = url
+        self._url = checked_broker_url(url)
         self._app = celery_app(url)
 
     def check(self) -> None:

@@ -38,7 +38,7 @@ class Settings(BaseSettings):
     model: str = DEFAULT_MODEL
     owner: str | None = None
     api_token: str | None = Field(default=None, repr=False)
-    lease_seconds: float = Field(default=30, ge=1)
+    lease_seconds: float = Field(default=30, ge=1, allow_inf_nan=False)
     hang_seconds: float = Field(default=900, ge=1)
 
     @property
@@ -52,7 +52,10 @@ class Settings(BaseSettings):
     @field_validator("home", "cache_dir", "data_dir", "server_bin")
     @classmethod
     def _absolute(cls, path: Path | None) -> Path | None:
-        return path and path.expanduser().resolve()
+        try:
+            return path and path.expanduser().resolve()
+        except RuntimeError as error:  # An unknown ~user, or a loop of links.
+            raise ValueError(str(error).rstrip(".")) from error
 
 
 def load_settings() -> Settings:

@@ -10,6 +10,9 @@ _IN_AUTHORITY = re.compile(r"(?<=://)([^:/]*):(.*)@", re.DOTALL)
 _IN_QUERY = re.compile(r"(password=).*", re.DOTALL | re.IGNORECASE)
 # Redis has no need of a user's name, so this is a password whose colon was forgotten.
 _BARE = re.compile(r"^(redis[^:]*://)[^:/]+@")
+# Outside a socket's path, an @ past the host's end belongs to a password that was cut short.
+_LATE_AT = re.compile(r"(?!redis\+socket:///).*://.*[/?#].*@")
+_REDIS_SCHEMES = ("redis://", "rediss://", "redis+socket://")
 _SHAPE = re.compile(
     r"(?P<scheme>[\w+]+)://([^:/]*(:(?P<password>.*))?@)?"
     r"(\[[^\]]*\]|[^:/?@\[\]]*)(:[0-9]{1,5})?([/?].*)?",
@@ -28,7 +31,11 @@ def checked_database_url(url: str) -> str:
 
 
 def checked_broker_url(url: str) -> str:
-    if not _is_sound(url, "redis", ends_password=r"[@/?#\[\]]"):
+    if (
+        not url.startswith(_REDIS_SCHEMES)
+        or _LATE_AT.match(url)
+        or not _is_sound(url, "redis", ends_password=r"[@/?#\[\]]")
+    ):
         raise _refusal("IAP_BROKER_URL", "Redis", "redis://:PASSWORD@HOST:6379/0")
     return url
 

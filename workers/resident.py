@@ -49,7 +49,7 @@ class Resident:
         self._runner = Runner(options, settings, self._events.put)
         self._lock = threading.Lock()  # orders claims against renewals and unloading
         self._held: dict[Held, str | None] = {}  # each with its run's name
-        self._settled = False  # whether an earlier child's affairs are
+        self._settled = False  # whether what an earlier child left has been dealt with
         self._stopping = False
         self._stored: deque[tuple[float, int]] = deque()  # when, and how many
         self._busy_since = self._idle_since = time.monotonic()

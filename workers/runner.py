@@ -205,7 +205,8 @@ class Runner:
         seconds = self._settings.hang_seconds
         self._deadline = time.monotonic() + seconds
         # A hang that holds the GIL stops `check_for_hang` too. This ends the process without it.
-        faulthandler.dump_traceback_later(seconds + _LAST_RESORT_SECONDS, exit=True, file=_STDERR)
+        last_resort = min(seconds + _LAST_RESORT_SECONDS, threading.TIMEOUT_MAX)
+        faulthandler.dump_traceback_later(last_resort, exit=True, file=_STDERR)
         try:
             yield
         finally:

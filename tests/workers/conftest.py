@@ -1,3 +1,5 @@
+from contextlib import closing
+
 import pytest
 
 from tests.harness import Servers, Site
@@ -11,14 +13,14 @@ def drill(site):
 
 @pytest.fixture(scope="module")
 def own_servers():
-    started = Servers()
-    yield started
-    started.close()
+    """Unlike `servers`, no other file's tests use these, so they may be broken."""
+    with closing(Servers()) as started:
+        yield started
 
 
 @pytest.fixture
 def outage(own_servers, tmp_path, monkeypatch, capfd):
-    """A drill on servers that no other file's tests use, so that it may break them."""
+    """A drill on those servers, started again if the last test left one down."""
     own_servers.stack.start_servers()
     site = Site(own_servers, tmp_path, monkeypatch, capfd)
     yield Drill(site)

@@ -9,6 +9,9 @@ import pytest
 
 from benchmarks import standin
 from orchestrator.errors import IapError
+from orchestrator.health import examine
+from orchestrator.lab import Lab
+from orchestrator.settings import load_settings
 from tests.harness import eventually
 from tests.workers.drill import has_ended
 from workers import cards
@@ -100,3 +103,27 @@ def test_no_error_shows_a_password(site, monkeypatch, name, url):
     ran = site.iapctl("worker", code=1)
     assert name in ran.err
     assert "sesame" not in ran.out + ran.err
+
+
+def test_doctor_hides_a_password_with_a_slash_and_no_colon(site, monkeypatch):
+    monkeypatch.setattr("orchestrator.broker.Broker.check", lambda _: pytest.fail("It connected."))
+    monkeypatch.setenv("IAP_BROKER_URL", "redis://open/sesame@/0")
+    health = examine(Lab(load_settings(), print))
+    assert not health.ok
+    assert "sesame" not in repr(health)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("IAP_HOME", "~no-such-user/iap"), ("IAP_LEASE_SECONDS", "inf")]
+)
+def test_a_bad_setting_is_refused_by_name(monkeypatch, name, value):
+    monkeypatch.setenv(name, value)
+    with pytest.raises(IapError, match=f"{name} is not valid"):
+        load_settings()
+
+
+def test_a_step_may_be_allowed_any_time(site, monkeypatch):
+    monkeypatch.setenv("IAP_HANG_SECONDS", "inf")
+    site.submit("--limit", 1, "--prompts", "1", "--name", "mine")
+    site.start_worker()
+    site.iapctl("wait", "mine")
