@@ -68,7 +68,7 @@ def add(
 
     check_task_name(name)
     flags = {field.name: context.params[field.name] for field in fields(FileOptions)}
-    flags |= {name: tuple(flags[name] or ()) for name in ("choice_column", "ignore_column")}
+    flags |= {flag: tuple(flags[flag] or ()) for flag in ("choice_column", "ignore_column")}
     content = read_task_file(file, FileOptions(**flags), name)
     added = None
     if not dry_run:

@@ -5,11 +5,10 @@ import socket
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-import psutil
-
 from orchestrator.dispatch.status import read_status
 from orchestrator.errors import IapError
 from orchestrator.lab import Lab
+from orchestrator.local.daemon import has_ended
 from orchestrator.store.workers import Worker
 from orchestrator.urls import masked
 
@@ -100,11 +99,4 @@ def _attempt(name: str, action: Callable[[], object], detail: str) -> Check:
 
 def _has_died_here(worker: Worker) -> bool:
     """On its own host, a death shows before the heartbeat is missed."""
-    if worker.host != socket.gethostname():
-        return False
-    try:
-        return bool(psutil.Process(worker.pid).status() == psutil.STATUS_ZOMBIE)
-    except psutil.NoSuchProcess:
-        return True
-    except psutil.AccessDenied:
-        return False
+    return worker.host == socket.gethostname() and has_ended(worker.pid)

@@ -8,6 +8,7 @@ from .numerals import read_numeral
 _EQUALS = words(r"= ≈ \approx equals")
 _SIGNS = words("+ / ^ \u00d7 ÷ · \\times \\cdot \\div")
 _OPERATORS = DASHES | _SIGNS | words("x plus minus times of")
+_WORKING = _OPERATORS | words("( ) . ,")  # what stands between the digits of a sum
 _UNIT_MARKS = words("% \\ ° /")
 _NOT_UNITS = CLAUSE_WORDS | _EQUALS | (_OPERATORS - {"/"}) | words("to for in if when is divided")
 _SYMBOLS = words(r"\pi π \sqrt √ ^ ² ³")
@@ -70,7 +71,7 @@ def _unread_side(text: Lexemes, first: int) -> tuple[None, int]:
     index = first
     if text[first].text in (r"\frac", r"\dfrac", r"\sqrt"):
         index += 1
-        while text[index].is_digits or text[index].text in _OPERATORS | words("( ) . ,"):
+        while text[index].is_digits or text[index].text in _WORKING:
             index += 1
     return None, index if text[index].text in _EQUALS else first
 
@@ -93,7 +94,7 @@ def _after_operator(text: Lexemes, index: int) -> int | None:
 def _leads_to_result(text: Lexemes, index: int) -> bool:
     """Whether a bracket is a factor, as in `2 (3 + 4) = 14`, and no aside, as in `14 (7 + 7)`."""
     depth = 0
-    while text[index].is_digits or text[index].text in _OPERATORS | words("( ) . ,"):
+    while text[index].is_digits or text[index].text in _WORKING:
         if depth == 0 and text[index].text in (".", ","):
             break
         depth += (text[index].text == "(") - (text[index].text == ")")

@@ -51,12 +51,18 @@ def read_phrase(text: Lexemes, first: int, *, lenient: bool) -> Reading | None:
         after += 1
     if text[after].text == "?" and not lenient:
         return None
+    first, after = _trimmed(text, first, after)
+    value = phrase_text(text.source[text[first].start : text[after - 1].end]) if after else None
+    return text.reading(value, first, after) if value else None
+
+
+def _trimmed(text: Lexemes, first: int, after: int) -> tuple[int, int]:
+    """The same span without its leading article and trailing marks."""
     while after > first and text[after - 1].text in _TRAILING_MARKS:
         after -= 1
     if after > first + 1 and text[first].text in ARTICLES and text[first + 1].gap:
         first += 1
-    value = phrase_text(text.source[text[first].start : text[after - 1].end]) if after else None
-    return text.reading(value, first, after) if value else None
+    return first, after
 
 
 def _ends_phrase(text: Lexemes, first: int, index: int) -> bool:
@@ -85,10 +91,7 @@ def phrase_text(phrase: str) -> str | None:
     first, after = text.skip(0, APOSTROPHES), 0
     while text[after].text != END:
         after += 1
-    while after > first and text[after - 1].text in _TRAILING_MARKS:
-        after -= 1
-    if after > first + 1 and text[first].text in ARTICLES and text[first + 1].gap:
-        first += 1
+    first, after = _trimmed(text, first, after)
     number = read_numeral(text, first) if len(phrase) <= LONGEST_NUMERAL else None
     if number and number.after == after:
         return number.answer.value

@@ -10,7 +10,7 @@ from orchestrator.store import own_tasks as store
 from orchestrator.store.database import Database, lock_catalogue
 from orchestrator.store.own_tasks import OwnSplit
 from orchestrator.tasks import TASK_NAMES, Split, describe_tasks, load_split
-from orchestrator.tasks.catalog import near_match
+from orchestrator.tasks.catalog import near_match, no_such_split
 from orchestrator.tasks.files import TaskFile
 
 # Short enough to leave room for the rest of a run's name. The @ belongs to versions.
@@ -105,11 +105,7 @@ def find_split(lab: Lab, task: str, split: str | None) -> Split:
         for one in splits:
             if split is None or one.name == split.lower():
                 return store.load_split(connection, one)
-    names = [one.name for one in splits]
-    raise NotFound(
-        f"Task {task} has no split {split!r}.{near_match(str(split), names)} "
-        f"Give --split one of: {', '.join(names)}."
-    )
+    raise NotFound(no_such_split(task, str(split), [one.name for one in splits]))
 
 
 def _of_version(known: list[OwnSplit], name: str, version: str | None) -> list[OwnSplit]:

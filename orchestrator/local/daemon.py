@@ -85,7 +85,7 @@ class Daemon:
             with suppress(ProcessLookupError):
                 os.kill(pid, self.stop_signal)
                 os.kill(pid, signal.SIGCONT)  # A frozen process handles no signal.
-            wait_until(lambda: _has_ended(pid), self._grace_seconds)
+            wait_until(lambda: has_ended(pid), self._grace_seconds)
         killed = self._kill_all()
         self._pid_file.unlink(missing_ok=True)
         return killed or pid is not None
@@ -98,7 +98,7 @@ class Daemon:
 
     def _is_ours(self, pid: int) -> bool:
         try:
-            return self._bears_mark(psutil.Process(pid)) and not _has_ended(pid)
+            return self._bears_mark(psutil.Process(pid)) and not has_ended(pid)
         except (psutil.Error, OSError, ValueError, OverflowError):
             return False
 
@@ -108,13 +108,15 @@ class Daemon:
             # Every such group lies in a session that `spawn` began, or that its process did.
             with suppress(ProcessLookupError):
                 os.killpg(os.getpgid(pid), signal.SIGKILL)
-        wait_until(lambda: all(map(_has_ended, marked)), _KILL_SECONDS)
+        wait_until(lambda: all(map(has_ended, marked)), _KILL_SECONDS)
         return bool(marked)
 
 
-def _has_ended(pid: int) -> bool:
+def has_ended(pid: int) -> bool:
     # In a container whose first process reaps nothing, the dead stay as zombies.
     try:
         return bool(psutil.Process(pid).status() == psutil.STATUS_ZOMBIE)
     except psutil.NoSuchProcess:
         return True
+    except psutil.AccessDenied:
+        return False

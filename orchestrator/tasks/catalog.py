@@ -1,6 +1,6 @@
 """The built-in tasks: their splits, their publishers, and where their files are pinned."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Literal
@@ -95,11 +95,15 @@ def find_split(task: str, split: str | None) -> tuple[TaskInfo, str]:
         )
     info = _TASKS[TASK_NAMES.index(task)]
     if split is not None and split not in info.splits:
-        raise IapError(
-            f"Task {task} has no split {split!r}.{near_match(split, info.splits)} "
-            f"Give --split one of: {', '.join(info.splits)}."
-        )
+        raise IapError(no_such_split(task, split, info.splits))
     return info, split or info.default_split
+
+
+def no_such_split(task: str, split: str, known: Collection[str]) -> str:
+    return (
+        f"Task {task} has no split {split!r}.{near_match(split, known)} "
+        f"Give --split one of: {', '.join(known)}."
+    )
 
 
 def near_match(name: str, known: Iterable[str]) -> str:

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from string import ascii_uppercase
 from typing import get_args
 
 from orchestrator.answers import Kind, canonical
+from orchestrator.answers.kinds import choice_letters
 
 from .drafts import Draft
 from .numbers import decimal_mark, is_number, read_number
@@ -127,7 +127,7 @@ def _common_kind(drafts: Sequence[Draft]) -> Kind:
 
 
 def _letter_of(draft: Draft, style: AnswerStyle) -> str | None:
-    letters = ascii_uppercase[: len(draft.choices) or None]
+    letters = choice_letters(draft.choices)
     if style == "letter":
         found = _LETTER.fullmatch(draft.label)
         return found[1].upper() if found and found[1].upper() in letters else None
