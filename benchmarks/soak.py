@@ -63,8 +63,8 @@ class Soak:
             socket_timeout=1,
             retry=Retry(NoBackoff(), 0),
         )
-        urls: dict[str, Any] = {"database_url": self._stack.database_url}
-        self._lab = Lab(Settings(**urls, broker_url=self._stack.broker_url), print)
+        by_url = Settings(database_url=self._stack.database_url, broker_url=self._stack.broker_url)
+        self._lab = Lab(by_url, print)
 
     def start(self, jobs: int) -> None:
         self._stack.start_servers()
@@ -78,8 +78,9 @@ class Soak:
         submitting.submit(self._lab.database, plan)
         self._workers = [self._spawn(slot) for slot in range(WORKERS)]
         while not self.done():
-            if any(worker.poll() is not None for worker in self._workers):
-                sys.exit((self._folder / "worker-0.log").read_text())
+            for slot, worker in enumerate(self._workers):
+                if worker.poll() is not None:
+                    sys.exit((self._folder / f"worker-{slot}.log").read_text())
             time.sleep(0.2)
 
     def close(self) -> None:

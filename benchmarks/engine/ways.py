@@ -88,7 +88,7 @@ def plain_loop(
     for job in random.Random(0).choices(jobs, weights, k=sample):
         timing = _timed(loop, [job])
         [result] = timing.results
-        written = sum(one.generated_tokens for one in whole) / result.generated_tokens
+        written = sum(weights) / result.generated_tokens
         generation, saliency = timing.generation * written, timing.saliency * written
         estimates.append(replace(timing, generation=generation, saliency=saliency))
     return estimates
