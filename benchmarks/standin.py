@@ -18,7 +18,16 @@ import numpy as np
 from orchestrator.dispatch import models
 from orchestrator.settings import Settings
 from orchestrator.store.catalogue import Model
-from workers.engine.records import EngineError, Outcome, Request, Result, Saliency, Spans, TokenMap
+from workers.engine.records import (
+    EngineError,
+    Outcome,
+    Request,
+    Result,
+    Saliency,
+    Spans,
+    StopReason,
+    TokenMap,
+)
 from workers.loader import Loaded, Progress
 from workers.options import WorkerOptions
 
@@ -104,7 +113,8 @@ class StandIn:
 
 def invent(request: Request, behaviour: Behaviour) -> Result:
     """A result that is noise, seeded by the request. One in twenty has no answer."""
-    random = np.random.default_rng(list(hashlib.md5(repr(request).encode()).digest()))
+    seed = hashlib.md5(f"{request}{request.free or ''}".encode()).digest()
+    random = np.random.default_rng(list(seed))
     length = int(random.integers(2, 2 * behaviour.tokens))
     spans = Spans(q_start=1, q_end=9, p_start=10, p_end=14, r_start=14)
     answers = {"choice": "ABC", "yesno": ("yes", "no")}.get(request.kind, "237")
@@ -116,7 +126,7 @@ def invent(request: Request, behaviour: Behaviour) -> Result:
     flows[-1, :, 0] = 0
     letters = (1 / len(request.choices),) * len(request.choices) if request.choices else ()
     saliency = Saliency(odds, flows, ((7, str(answer), logprob),), letters)
-    return Result(
+    result = Result(
         token_ids=tuple(random.integers(50_000, size=spans.r_start + length).tolist()),
         spans=spans,
         stop_reason="answer" if answer and random.random() < 0.5 else "end",
@@ -129,3 +139,9 @@ def invent(request: Request, behaviour: Behaviour) -> Result:
         seconds=length / 1000,
         saliency=saliency if answer and request.saliency else None,
     )
+    if request.free is None:
+        return result
+    text = f"Think of {random.integers(40)}.{request.free.stop or ''}"
+    unanswered = replace(result, answer=None, answer_step=None, answer_logprob=None, saliency=None)
+    stop_reason: StopReason = "answer" if request.free.stop else "end"
+    return replace(unanswered, output=text, rationale=text, stop_reason=stop_reason)

@@ -3,15 +3,20 @@
 from dataclasses import asdict, fields, replace
 
 from orchestrator.answers import RECOGNISER_VERSION
-from orchestrator.dispatch.identity import Generation
+from orchestrator.dispatch.identity import FreeGeneration, Generation
 from orchestrator.store.leases import Job
 from orchestrator.store.outputs import Output
 from orchestrator.store.token_maps import StoredMap
-from workers.engine.records import Engine, EngineError, Request, Result
+from workers.engine.records import Engine, EngineError, Free, Request, Result
 
 SAME_RELEASE = "Run the same release on the submitter and the workers."
 _OF_REASONING = {field.name for field in fields(Generation)}
-_SETTINGS = {"saliency": _OF_REASONING, "reasoning": _OF_REASONING, "token_map": {"of"}}
+_SETTINGS = {
+    "saliency": _OF_REASONING,
+    "reasoning": _OF_REASONING,
+    "generation": {field.name for field in fields(FreeGeneration)},
+    "token_map": {"of"},
+}
 
 
 def objection(job: Job) -> str | None:
@@ -29,12 +34,16 @@ def objection(job: Job) -> str | None:
 
 def to_request(job: Job) -> Request:
     settings = {name: value for name, value in job.settings.items() if name != "recogniser"}
+    free = {
+        field.name: settings.pop(field.name) for field in fields(Free) if field.name in settings
+    }
     return Request(
         question=job.question,
         prompt=job.prompt,
         kind=job.answer_kind,
         choices=tuple(job.choices),
         saliency=job.kind == "saliency",
+        free=Free(**free) if job.kind == "generation" else None,
         **settings,
     )
 

@@ -39,6 +39,15 @@ class Generation:
         return {name: value for name, value in asdict(self).items() if value is not None}
 
 
+@dataclass(frozen=True)
+class FreeGeneration(Generation):
+    """The settings of a job of kind `generation`. These three are the engine's `Free`."""
+
+    temperature: float | None = None
+    seed: int | None = None
+    stop: str | None = None
+
+
 def job_keys(
     kind: JobKind,
     model: Model,

@@ -13,6 +13,7 @@ from workers.engine.linear import UNTAPED, Tape
 from workers.engine.lookup import Feed
 from workers.engine.records import EngineError
 from workers.engine.rows import Prefix, Row
+from workers.engine.sampling import Draw, draw_for
 
 _FEW_ROWS = 16  # from here down, a step's fixed cost is so large a part that weak guesses pay
 
@@ -83,7 +84,7 @@ class Decoder:
         slots = [slot for item in work for slot in self._slots(item, steps)]
         step = Step(self._model, self._cache, [item.feed for item in work], self._context)
         with self._tape.recording(slots):
-            tokens, logprobs = step.predict(steps)
+            tokens, logprobs = step.predict(steps, _draws(work))
         predictions = zip(tokens.flatten().tolist(), logprobs.flatten().tolist(), strict=True)
         seconds_per_token = (time.perf_counter() - started) / len(slots)
 
@@ -113,6 +114,17 @@ class Decoder:
             return [UNTAPED] * count
         row.slots += [UNTAPED] * (done - len(row.slots)) + self._tape.take(count)
         return row.slots[done:]
+
+
+def _draws(work: Sequence[_Work]) -> dict[int, Draw]:
+    """For the step's predictions that are sampled, by their index."""
+    draws = (
+        draw_for(item.owner.rationale.request, item.feed.start + len(item.feed.tokens) - back)
+        for item in work
+        if isinstance(item.owner, Row)
+        for back in reversed(range(item.feed.predictions))
+    )
+    return {index: draw for index, draw in enumerate(draws) if draw}
 
 
 def _accept(row: Row, predictions: list[tuple[int, float]], following: Sequence[int]) -> None:

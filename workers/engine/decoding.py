@@ -1,6 +1,6 @@
-"""Greedy decoding steps, for many sequences at once."""
+"""Decoding steps, for many sequences at once."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate, count
 from typing import Any
 
@@ -10,6 +10,7 @@ from torch import Tensor
 from workers.engine.attention import Options
 from workers.engine.cache import PagedCache
 from workers.engine.lookup import Feed, Lookup
+from workers.engine.sampling import Draw
 from workers.engine.target import logits_at
 
 
@@ -33,9 +34,10 @@ class Step:
         self._tokens = torch.tensor(tokens, device=model.device)
 
     @torch.inference_mode()
-    def predict(self, steps: int = 1) -> tuple[Tensor, Tensor]:
-        """The likeliest tokens and their log-probabilities, each [predictions, steps].
+    def predict(self, steps: int = 1, draws: Mapping[int, Draw] = {}) -> tuple[Tensor, Tensor]:
+        """The next tokens and their log-probabilities, each [predictions, steps].
 
+        A token is the likeliest, unless its prediction's index is among the `draws`.
         For several steps, every feed must be one token. Each step feeds the next on the device:
         the host waits for none of them.
         """
@@ -55,6 +57,8 @@ class Step:
                     attender=self,
                 ).logits[0]
             best = logits.argmax(-1, keepdim=True)
+            for index, draw in draws.items():
+                best[index] = draw.perturb(logits[index], step).argmax()
             logprobs.append(logits.log_softmax(-1, dtype=torch.float32).gather(1, best))
             tokens.append(best)
             self._tokens = best[:, 0].to(self._tokens.device, non_blocking=True)

@@ -10,6 +10,7 @@ from workers.engine.budget import Budget, is_out_of_memory
 from workers.engine.cache import PAGE, LayerShape, PagedCache
 from workers.engine.decoder import Decoder
 from workers.engine.flows import Suffix
+from workers.engine.free_text import begin
 from workers.engine.host import host_has_room
 from workers.engine.linear import UNTAPED, FrozenLinear, Tape
 from workers.engine.rationale import Language, Rationale
@@ -56,7 +57,7 @@ class FastEngine:
 
     def add(self, key: Hashable, request: Request, urgent: bool = False) -> None:
         try:
-            rationale = Rationale(request, self.language)
+            rationale = begin(request, self.language)
         except EngineError as error:
             self._finished[key] = error
             return

@@ -81,19 +81,15 @@ class Rationale:
         if not math.isfinite(logprob):
             raise EngineError(NOT_FINITE.format(what="logits"))
         if token in self._language.end_tokens:
-            answer = self._watcher.feed(self._transcript.flush()) or self._watcher.finish()
-            if answer or self.triggered:
-                self._finish(answer)
-            else:
-                self._append_trigger("end")
+            self._end()
             return False
         self.tokens.append(token)
         self._logprobs.append(logprob)
-        if answer := self._watcher.feed(self._transcript.append(token)):
-            self._finish(answer)
-        elif self.room > 0:
+        if self._take(self._transcript.append(token)):
+            return False
+        if self.room > 0:
             return True
-        elif self.triggered:
+        if self.triggered:
             self._finish(self._watcher.feed(self._transcript.flush()) or self._watcher.finish())
         else:
             self._out_of_budget()
@@ -121,11 +117,25 @@ class Rationale:
             saliency=saliency,
         )
 
+    def _take(self, piece: str) -> bool:
+        """Read the newest text. True if that finished the job."""
+        if answer := self._watcher.feed(piece):
+            self._finish(answer)
+        return self.done
+
+    def _end(self) -> None:
+        answer = self._watcher.feed(self._transcript.flush()) or self._watcher.finish()
+        if answer or self.triggered:
+            self._finish(answer)
+        else:
+            self._interrupt("end")
+
     def _out_of_budget(self) -> None:
         # An answer that the cut left open is not taken: "12" might have become "125".
-        self._append_trigger("context" if self._budget < self.request.max_new_tokens else "budget")
+        self._interrupt("context" if self._budget < self.request.max_new_tokens else "budget")
 
-    def _append_trigger(self, reason: StopReason) -> None:
+    def _interrupt(self, reason: StopReason) -> None:
+        """Append the answer trigger."""
         self._stop_reason = reason
         self._transcript.flush()
         for token in self._think_close * self._watcher.thinking + self._trigger:

@@ -1,7 +1,7 @@
 """What goes into an engine and what comes out."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 import numpy as np
@@ -19,6 +19,15 @@ class EngineError(Exception):
 
 
 @dataclass(frozen=True)
+class Free:
+    """How to write text that holds no answer. Meeting `stop` has the stop reason "answer"."""
+
+    temperature: float = 0.0  # 0 is greedy
+    seed: int = 0
+    stop: str | None = None
+
+
+@dataclass(frozen=True)
 class Request:
     question: str
     prompt: str
@@ -29,6 +38,7 @@ class Request:
     system: str | None = None
     trigger: str | None = None  # None: the usual one for `kind`
     saliency: bool = True
+    free: Free | None = field(default=None, repr=False)  # in place of reasoning to an answer
 
 
 @dataclass(frozen=True)

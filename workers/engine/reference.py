@@ -15,9 +15,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from workers.engine.budget import is_out_of_memory
+from workers.engine.free_text import begin
 from workers.engine.host import free_host_memory
 from workers.engine.rationale import NOT_FINITE, Language, Rationale
 from workers.engine.records import EngineError, Outcome, Request, Saliency, Spans, TokenMap
+from workers.engine.sampling import draw_for
 from workers.engine.target import describe, float32_head, gradient_scales, log_odds
 from workers.engine.vocabulary import Transcript
 
@@ -52,7 +54,7 @@ class ReferenceEngine:
         key, request = self._waiting.popitem(last=False)
         try:
             started = time.perf_counter()
-            rationale = Rationale(request, self.language)
+            rationale = begin(request, self.language)
             self.model.set_attn_implementation(self._decoding)
             while not rationale.done:
                 _generate(self.model, rationale)
@@ -110,10 +112,13 @@ def _generate(model: Any, rationale: Rationale) -> None:
     def watch(tokens: Tensor, logits: Tensor) -> Tensor:
         nonlocal going
         # `generate` may compute one more step before it looks at `stop`.
-        if going:
-            best = int(logits[0].argmax())
-            going = rationale.accept(best, logits[0].log_softmax(0)[best].item())
-        return logits
+        if not going:
+            return logits
+        draw = draw_for(rationale.request, len(rationale.tokens))
+        scores = draw.perturb(logits[0])[None] if draw else logits
+        best = int(scores[0].argmax())
+        going = rationale.accept(best, logits[0].log_softmax(0)[best].item())
+        return scores
 
     def stop(tokens: Tensor, logits: Tensor, **_: Any) -> Tensor:
         return torch.tensor([not going], device=tokens.device)
