@@ -30,7 +30,11 @@ FormatOption = Annotated[Format, typer.Option("--format", help="How to print the
 
 
 def print_json(value: object) -> None:
-    print(json.dumps(_plain(value), indent=2), flush=True)
+    print(as_json(value), flush=True)
+
+
+def as_json(value: object) -> str:
+    return json.dumps(_plain(value), indent=2)
 
 
 def print_records(kind: type, records: Iterable[Any], style: Format) -> None:

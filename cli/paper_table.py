@@ -1,4 +1,4 @@
-"""The paper's Table 1, strategies by task and model, as Markdown and LaTeX."""
+"""The paper's Tables 1 and 2, strategies by task and model, as Markdown and LaTeX."""
 
 import re
 from collections import Counter
@@ -58,28 +58,32 @@ def print_as(reports: Sequence["Report"], style: ReportFormat, details: bool = F
         print_reports(reports, Format(style), details)
 
 
-def markdown(reports: Sequence["Report"]) -> str:
-    def text(plain: str) -> str:
-        return _MARKDOWN.sub(r"\\\g<0>", _one_line(plain))
-
-    def line(cells: Iterable[str]) -> str:
-        return f"| {' | '.join(map(text, cells))} |"
-
-    table = _table(reports)
-    lines = [line(["Model", "Strategy", *table.tasks]), "|---|---|" + "---:|" * len(table.tasks)]
+def markdown(reports: Sequence["Report"], groups: bool = False) -> str:
+    """Table 1, or with `groups` Table 2."""
+    table = (_group_table if groups else _table)(reports)
+    lines = [markdown_row(["Model", "Strategy", *table.tasks])]
+    lines.append("|---|---|" + "---:|" * len(table.tasks))
     for model, rows in table.blocks.items():
-        lines += (line(["" if index else model, *row]) for index, row in enumerate(rows))
-    return "\n".join([*lines, "", *map(text, table.notes)])
+        lines += (markdown_row(["" if index else model, *row]) for index, row in enumerate(rows))
+    return "\n".join([*lines, "", *map(markdown_text, table.notes)])
 
 
-def latex(reports: Sequence["Report"]) -> str:
+def markdown_text(plain: str) -> str:
+    return _MARKDOWN.sub(r"\\\g<0>", _one_line(plain))
+
+
+def markdown_row(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(map(markdown_text, cells))} |"
+
+
+def latex(reports: Sequence["Report"], groups: bool = False) -> str:
     def text(plain: str) -> str:
         return re.sub("-(?=-)", "-{}", _one_line(plain).translate(_LATEX))  # -- would be a dash
 
     def line(cells: Iterable[str]) -> str:
         return " & ".join(map(text, cells)) + r" \\"
 
-    table = _table(reports)
+    table = (_group_table if groups else _table)(reports)
     lines = [
         r"% Needs \usepackage{booktabs}.",
         r"\begin{table*}",
@@ -99,9 +103,8 @@ def _one_line(text: str) -> str:
     return " ".join(inert(text).split())
 
 
-def _table(reports: Sequence["Report"]) -> _Table:
-    from orchestrator.selection import STRATEGIES
-
+def _arranged(reports: Sequence["Report"]) -> tuple[list[str], dict[str, list["Report | None"]]]:
+    """The columns' headings, and each model's report for each column."""
     reports = list({report.run: report for report in reports}.values())
     # Runs of one model and task would share a cell, so each gets a column of its own.
     sharing = Counter((report.model, report.task, report.split) for report in reports)
@@ -114,17 +117,53 @@ def _table(reports: Sequence["Report"]) -> _Table:
         tasks.append(task)
         models.setdefault(report.model, {})[task] = report
     tasks = list(dict.fromkeys(tasks))
+    return tasks, {model: [own.get(task) for task in tasks] for model, own in models.items()}
 
-    blocks = {}
-    for model, by_task in models.items():
-        columns = [by_task.get(task) for task in tasks]
+
+def _table(reports: Sequence["Report"]) -> _Table:
+    from orchestrator.selection import BASELINES, STRATEGIES
+
+    tasks, models = _arranged(reports)
+    blocks, order = {}, (*BASELINES, *STRATEGIES)
+    for model, columns in models.items():
         results = [{s.name: s for s in one.strategies} if one else {} for one in columns]
         graded = [s.name for own in results for s in own.values() if s.accuracy is not None]
-        names = [name for name in dict.fromkeys(graded) if name not in STRATEGIES]
-        names += [name for name in STRATEGIES if name in graded]
+        names = [name for name in dict.fromkeys(graded) if name not in order]
+        names += [name for name in order if name in graded]
         rows = [[name, *(_cell(own.get(name)) if own else "" for own in results)] for name in names]
-        blocks[model] = [*rows, ["questions", *(f"{c.questions:,}" if c else "" for c in columns)]]
-    return _Table(tasks, blocks, _notes(reports, blocks))
+        blocks[model] = [*rows, _sizes(columns)]
+    return _Table(tasks, blocks, list(dict.fromkeys(_notes(reports, blocks))))
+
+
+def _group_table(reports: Sequence["Report"]) -> _Table:
+    tasks, models = _arranged(reports)
+    blocks = {}
+    for model, columns in models.items():
+        cells = [
+            {
+                f"{one.name}: {' + '.join(row.groups)}": _figures(
+                    one.value, one.ci_low, one.ci_high
+                )
+                for row in (report.groups if report else ())
+                for one in (row.iap_mv, row.vote)
+            }
+            for report in columns
+        ]
+        names = sorted(dict.fromkeys(name for own in cells for name in own), key=lambda n: n[0])
+        rows = [[name, *(own.get(name, "") for own in cells)] for name in names]
+        blocks[model] = [*rows, _sizes(columns)]
+    note = (
+        "Accuracy in %, with 95% intervals, within each group of prompts and each pair of groups."
+    )
+    return _Table(tasks, blocks, [note])
+
+
+def _sizes(columns: Sequence["Report | None"]) -> list[str]:
+    return ["questions", *(f"{report.questions:,}" if report else "" for report in columns)]
+
+
+def _figures(accuracy: float, low: float, high: float, mark: str = "") -> str:
+    return f"{100 * accuracy:.1f}{mark} ({100 * low:.1f}, {100 * high:.1f})"
 
 
 def _cell(result: "StrategyResult | None") -> str:
@@ -134,8 +173,7 @@ def _cell(result: "StrategyResult | None") -> str:
         return _ABSENT
     p_value = result.vs_best_prompt.p_adjusted if result.vs_best_prompt else None
     mark = "*" if p_value is not None and p_value < ALPHA else ""
-    interval = f"{100 * result.ci_low:.1f}, {100 * result.ci_high:.1f}"
-    return f"{100 * result.accuracy:.1f}{mark} ({interval})"
+    return _figures(result.accuracy, result.ci_low, result.ci_high, mark)
 
 
 def _notes(reports: Sequence["Report"], blocks: dict[str, list[list[str]]]) -> list[str]:
@@ -153,6 +191,9 @@ def _notes(reports: Sequence["Report"], blocks: dict[str, list[list[str]]]) -> l
             notes.append(f"Run {report.run} is unfinished, with {count}.")
         if report.calibration:
             notes.append(f"Run {report.run} uses calibration {report.calibration}.")
+        for one in report.strategies:
+            if one.questions not in (None, report.questions):
+                notes.append(f"In run {report.run}, {one.name} has {one.questions:,} questions.")
     if any(not report.calibration and not report.live for report in reports):
         notes.append("Without a calibration, fitted strategies are cross-fitted.")
     return notes

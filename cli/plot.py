@@ -1,5 +1,6 @@
 """`iapctl plot`."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cli.options import PATIENCE, RunArgument
-from cli.results import CalibrationOption
+from cli.results import BaselineOption, CalibrationOption
 from cli.terminal import open_lab, say, write
 from orchestrator.errors import IapError, NotFound, Unreachable
 
@@ -32,8 +33,8 @@ def plot(
         list[str] | None,
         typer.Option(
             metavar="NAME",
-            help="Only this one: accuracy, token-map, flows, layers, heads, time or calibration. "
-            "May be repeated.",
+            help="Only this one: accuracy, token-map, flows, layers, heads, time, "
+            "calibration or search. May be repeated.",
         ),
     ] = None,
     pictures: Annotated[
@@ -52,6 +53,7 @@ def plot(
         typer.Option(metavar="ID", help="Draw this job's token map. May be repeated."),
     ] = None,
     calibration: CalibrationOption = None,
+    baseline: BaselineOption = None,
     tuned: Annotated[
         bool | None,
         typer.Option(
@@ -71,21 +73,47 @@ def plot(
     ] = None,
 ) -> None:
     """Draw a run's figures, each with its data as CSV."""
-    from orchestrator.figures import FIGURES, Source, figure_kind
+    from orchestrator.figures import Source, figure_kind, figures_of
     from orchestrator.store import calibrations
 
     if prompt and instance is None:
         raise IapError("--prompt names one of a question's jobs. Give --instance too.")
     wanted = [*(figure or ()), *(["token-map"] if job or instance is not None else ())]
-    kinds = [figure_kind(name) for name in dict.fromkeys(wanted)] or FIGURES
+    kinds = [figure_kind(name) for name in dict.fromkeys(wanted)]
     formats = [*dict.fromkeys(pictures or (Picture.png, Picture.pdf)), "csv"]
     lab = open_lab()
-    source = Source(lab.database, run, calibration=calibration, tuned=tuned)
+    source = Source(lab.database, run, calibration=calibration, tuned=tuned, rivals=baseline)
+    kinds = kinds or list(figures_of(source))
     source.jobs = [*(job or ()), *_jobs_of(source, instance, prompt or [])]
     if calibration is not None:
         with lab.database.snapshot() as connection:
             calibrations.get_calibration(connection, calibration)
 
+    written, skipped = draw_run(lab, source, kinds, formats, out, patience)
+    for path in written:
+        write(str(path))
+    for reason, names in skipped.items():
+        say(f"Skipped {', '.join(names)}. {reason}")
+    drawn = {kind.name for kind in kinds}.difference(*skipped.values())
+    if drawn & {"accuracy", "time"} and tuned is None and not source.tuned:
+        say(
+            "The tuned and learned strategies are left out, as fitting them holds all of this "
+            "run's flows in memory. --tuned adds them."
+        )
+    if not drawn or (wanted and skipped):
+        raise typer.Exit(1)
+
+
+def draw_run(
+    lab: "Lab",
+    source: "Source",
+    kinds: Sequence["FigureKind"],
+    formats: list[str],
+    folder: Path,
+    patience: float | None,
+) -> tuple[list[Path], dict[str, list[str]]]:
+    """The files that were written, and by reason, the figures that were not."""
+    written: list[Path] = []
     skipped: dict[str, list[str]] = {}
     # The token map goes last, as it may have to wait for a model to load.
     for kind in sorted(kinds, key=lambda kind: kind.name == "token-map"):
@@ -98,18 +126,9 @@ def plot(
                 raise
             skipped.setdefault(str(error), []).append(kind.name)
         else:
-            _save(out, files)
-
-    for reason, names in skipped.items():
-        say(f"Skipped {', '.join(names)}. {reason}")
-    drawn = {kind.name for kind in kinds}.difference(*skipped.values())
-    if drawn & {"accuracy", "time"} and tuned is None and not source.tuned:
-        say(
-            "The tuned and learned strategies are left out, as fitting them holds all of this "
-            "run's flows in memory. --tuned adds them."
-        )
-    if not drawn or (wanted and skipped):
-        raise typer.Exit(1)
+            save(folder, files)
+            written += (folder / name for name in files)
+    return written, skipped
 
 
 def _jobs_of(source: "Source", instance: str | None, prompts: list[int]) -> list[int]:
@@ -150,7 +169,7 @@ def _files(kind: "FigureKind", source: "Source", formats: list[str]) -> dict[str
     return files
 
 
-def _save(folder: Path, files: dict[str, bytes]) -> None:
+def save(folder: Path, files: dict[str, bytes]) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for name, content in files.items():
@@ -159,5 +178,3 @@ def _save(folder: Path, files: dict[str, bytes]) -> None:
         raise IapError(
             f"Cannot write to {error.filename or folder}: {error.strerror}. Choose another --out."
         ) from error
-    for name in files:
-        write(str(folder / name))

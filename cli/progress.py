@@ -19,16 +19,26 @@ def watch(lab: "Lab", name: str, patience: float) -> bool:
     """Follow a run until it stops, say how it ended, and return whether it is whole."""
     from orchestrator.dispatch.following import follow
 
-    show = _bar if console(stderr=True).is_terminal else _lines
     try:
-        status = show(_with_notices(follow(lab, name, patience)))
+        status = show_progress(follow(lab, name, patience))
     except KeyboardInterrupt:
         say(
             f"\nThe run goes on. `iapctl wait {name}` follows it, and `iapctl cancel {name}` "
             "stops it."
         )
         raise typer.Exit(130) from None
-    run = status.runs[0]
+    return tell_ending(status)
+
+
+def show_progress(statuses: Iterator["Status"]) -> "Status":
+    """Returns the last."""
+    show = _bar if console(stderr=True).is_terminal else _lines
+    return show(_with_notices(statuses))
+
+
+def tell_ending(status: "Status") -> bool:
+    """Say what a run that has stopped lacks, and return whether it is whole."""
+    run, name = status.runs[0], status.runs[0].name
     for failure in status.failures:
         say(f"{counted(failure.items, 'job')} failed, such as {failure.instance}: {failure.error}")
     if run.state == "failed":

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 _WIDTH = 100
 _FIGURES = ("accuracy", "ci_low", "ci_high", "prompts", "tokens", "seconds")
-_BASELINES = ("vs_best_prompt", "vs_vote", "vs_no_flows")
+_CONTROLS = ("vs_best_prompt", "vs_vote", "vs_no_flows")
+_SEARCH = ("baseline", "jobs", "tokens", "seconds")
 PAIRED = ("difference", "ci_low", "ci_high", "won", "lost", "p_value", "p_cross_fit", "p_adjusted")
 _BY_SUBJECT = ("best-prompt", "vote", "iap-ss", "iap-mv", "learned-mv", "oracle")
 
@@ -32,18 +33,23 @@ def print_reports(reports: Sequence["Report"], style: Format, details: bool = Fa
     if style is Format.json:
         print_json(reports[0] if len(reports) == 1 else reports)
     elif style is Format.csv:
-        paired = [(base, figure) for base in _BASELINES for figure in PAIRED]
+        paired = [(base, figure) for base in _CONTROLS for figure in PAIRED]
+        rivals = [(base, figure) for base in ("vs_iap_ss", "vs_iap_mv") for figure in PAIRED]
         columns = ("name", *_FIGURES, "reason")
         rows = (
             [
                 *(getattr(one, column) for column in columns),
                 *(getattr(getattr(one, base), figure, None) for base, figure in paired),
-                *(report.run, report.questions, report.finished),
+                *(report.run, one.questions or report.questions, report.finished),
+                *(getattr(one.search, name, None) for name in _SEARCH),
+                *(getattr(getattr(one, base), figure, None) for base, figure in rivals),
             ]
             for report in reports
             for one in report.strategies
         )
-        print_rows([*columns, *map("_".join, paired), "run", "questions", "finished"], rows, style)
+        heading = [*columns, *map("_".join, paired), "run", "questions", "finished"]
+        heading += [*(f"search_{name}" for name in _SEARCH), *map("_".join, rivals)]
+        print_rows(heading, rows, style)
     else:
         for index, report in enumerate(reports):
             if index:
@@ -128,13 +134,15 @@ def _print_tables(report: "Report", details: bool) -> None:
         )
     if details:
         _print_details(report)
-    elif report.questions and not report.live:
+    elif report.questions and not (report.live or report.baseline):
         paragraph(f"`iapctl report {report.run} --details` adds tests, costs, AUROCs and groups.")
 
 
 def _print_strategies(report: "Report") -> None:
+    from orchestrator.selection.statistics import ALPHA
+
     def marked(paired: "Comparison | None") -> str:
-        sure = paired and paired.p_adjusted is not None and paired.p_adjusted < 0.05
+        sure = paired and paired.p_adjusted is not None and paired.p_adjusted < ALPHA
         return difference(paired) + ("*" if sure else "\N{NO-BREAK SPACE}" * bool(paired))
 
     graded = [one for one in report.strategies if one.accuracy is not None]
@@ -192,6 +200,16 @@ def _print_details(report: "Report") -> None:
             (s.name, difference(s.vs_no_flows), *test(s.vs_no_flows))
             for s in graded
             if s.vs_no_flows
+        ],
+    )
+    _section(
+        "Each baseline less IAP, on the questions that both have",
+        ("baseline", "less", "points", "won/lost", "p"),
+        [
+            (one.name, rival, difference(paired), *test(paired))
+            for one in graded
+            for rival, paired in (("iap-ss", one.vs_iap_ss), ("iap-mv", one.vs_iap_mv))
+            if paired and one.search
         ],
     )
     _section(

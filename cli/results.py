@@ -18,6 +18,14 @@ app = typer.Typer()
 CalibrationOption = Annotated[
     str | None, typer.Option(metavar="C", help="Take fitted strategies from this calibration.")
 ]
+BaselineOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME",
+        help="Show this baseline; repeat it for both methods. Default: those of the run's model, "
+        "task and settings.",
+    ),
+]
 UntunedOption = Annotated[
     bool,
     typer.Option("--untuned", help="Skip the tuned and learned strategies, which is much quicker."),
@@ -30,6 +38,7 @@ def report(
     runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="One run's name, or more.")],
     calibration: CalibrationOption = None,
     untuned: UntunedOption = False,
+    baseline: BaselineOption = None,
     details: Annotated[
         bool, typer.Option("--details", help="Add tests, AUROCs, prompt groups and subjects.")
     ] = False,
@@ -42,7 +51,7 @@ def report(
     from orchestrator.selector import reports
 
     database = open_lab().database
-    made = [reports.report(database, run, calibration, tuned=not untuned) for run in runs]
+    made = [reports.report(database, run, calibration, not untuned, baseline) for run in runs]
     if style is ReportFormat.csv:
         for note in (note for one in made for note in one.notes):
             say(note)
@@ -88,10 +97,10 @@ def show(
 
 def print_output(one: "PromptResult") -> None:
     text = one.output if one.state == "done" else f"({one.error or one.state})"
-    _print_block(f"Prompt {one.prompt_id}: {one.prompt}", text or "")
+    print_block(f"Prompt {one.prompt_id}: {one.prompt}", text or "")
 
 
-def _print_block(title: str, text: str) -> None:
+def print_block(title: str, text: str) -> None:
     write(f"\n{title}")
     for line in text.strip().split("\n"):
         write(f"    {line}")
@@ -117,4 +126,4 @@ def _print_unparsed(jobs: list["UnparsedJob"], style: Format) -> None:
         return
     write(f"{counted(len(jobs), 'job')} gave no recognisable answer.")
     for job in jobs:
-        _print_block(f"{job.instance_id}, prompt {job.prompt_id} ({job.stop_reason}):", job.output)
+        print_block(f"{job.instance_id}, prompt {job.prompt_id} ({job.stop_reason}):", job.output)

@@ -75,14 +75,12 @@ def retry(run: RunArgument, style: FormatOption = Format.table) -> None:
 
 @app.command()
 def delete(run: RunArgument, yes: YesOption = False) -> None:
-    """Remove a run. Its results stay for reuse until `iapctl prune`."""
+    """Remove a run or a baseline. Its results stay for reuse until `iapctl prune`."""
     from orchestrator.dispatch import managing
-    from orchestrator.dispatch.status import read_status
 
     lab = open_lab()
-    found = read_status(lab.database, run).runs[0]
-    if found.owner != lab.settings.user:
-        _confirm(f"Run {run} belongs to {found.owner}. Delete it?", yes)
+    if (owner := managing.owner_of(lab.database, run)) != lab.settings.user:
+        _confirm(f"Run {run} belongs to {owner}. Delete it?", yes)
     managing.delete(lab.database, run)
     say(f"Deleted run {run}. Its results stay for reuse; `iapctl prune` removes the unused ones.")
 

@@ -24,6 +24,7 @@ app.add_typer(calibration_commands.app)
 ThresholdOption = Annotated[
     float | None, typer.Option(help="For iap-ss and learned-ss, in place of the fitted one.")
 ]
+_COSTS = ("tokens", "seconds")
 
 
 class AnswerKind(StrEnum):
@@ -84,7 +85,10 @@ def compare(
     untuned: UntunedOption = False,
     style: FormatOption = Format.table,
 ) -> None:
-    """Pair two runs on the questions that they share, strategy by strategy."""
+    """Pair two runs on the questions that they share, strategy by strategy.
+
+    A baseline is paired with each strategy of the other run.
+    """
     from orchestrator.selector import reports
 
     paired = reports.compare(open_lab().database, first, second, tuned=not untuned)
@@ -100,23 +104,29 @@ def compare(
                 s.first.accuracy,
                 s.second.accuracy,
                 *(getattr(s.difference, figure, None) for figure in PAIRED),
+                *(getattr(side, cost) for side in (s.first, s.second) for cost in _COSTS),
             )
             for s in paired.strategies
         )
-        print_rows(("name", "first", "second", *PAIRED), figures, style)
+        costs = (f"{side}_{cost}" for side in ("first", "second") for cost in _COSTS)
+        print_rows(("name", "first", "second", *PAIRED, *costs), figures, style)
         return
     paragraph(
         f"The runs share {counted(paired.questions, 'labelled question')}; {paired.only_first:,} "
         f"more are only in {first}, and {paired.only_second:,} only in {second}. Differences are "
-        f"{second} less {first}, in points, with 95% intervals and corrected exact McNemar p."
+        f"{second} less {first}, in points, with 95% intervals and corrected exact McNemar p. "
+        "Tokens are those that each generates for a question."
     )
     write()
     rows = [
-        (s.name, accuracy(s.first), accuracy(s.second), difference(d), p_value(d))
+        (
+            *(s.name, accuracy(s.first), accuracy(s.second), difference(d), p_value(d)),
+            f"{s.first.tokens:.0f} / {s.second.tokens:.0f}",
+        )
         for s in paired.strategies
         if (d := s.difference)
     ]
-    print_table(("strategy", first, second, "difference", "p"), rows)
+    print_table(("strategy", first, second, "difference", "p", "tokens"), rows)
     print_reasons((s.name, s.first.reason or s.second.reason) for s in paired.strategies)
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from cli.options import PATIENCE, PatienceOption
+from cli import options
 from cli.output import Format, FormatOption, print_json, print_rows
 from cli.runs import set_going
 from cli.selection import ThresholdOption
@@ -30,28 +30,15 @@ def submit(
         list[str] | None,
         typer.Option(help="A hub id or a folder; repeat it for more. Default: IAP_MODEL."),
     ] = None,
-    split: Annotated[str | None, typer.Option(help="Default: the task's usual one.")] = None,
-    limit: Annotated[
-        int | None, typer.Option(help="Take a sample. A larger one contains a smaller.")
-    ] = None,
+    split: options.SplitOption = None,
+    limit: options.LimitOption = None,
     seed: Annotated[int, typer.Option(help="Of the sample, and of cross-fitting.")] = 0,
     prompts: Annotated[str, typer.Option(help="Prompt ids, such as 1,2,9.")] = "1-9",
-    max_new_tokens: Annotated[int, typer.Option(help="A rationale's budget.")] = 512,
-    dtype: Annotated[
-        str | None,
-        typer.Option(
-            help="bfloat16, float16 or float32. Default: bfloat16 in a lab; on one machine, "
-            "what is fast there."
-        ),
-    ] = None,
-    layout: Annotated[
-        str | None,
-        typer.Option(help="reply, user or plain. Default: reply if there is a chat template."),
-    ] = None,
-    system: Annotated[str | None, typer.Option(help="A system message for the model.")] = None,
-    trigger: Annotated[
-        str | None, typer.Option(help="What follows a rationale that states no answer.")
-    ] = None,
+    max_new_tokens: options.BudgetOption = 512,
+    dtype: options.DtypeOption = None,
+    layout: options.LayoutOption = None,
+    system: options.SystemOption = None,
+    trigger: options.TriggerOption = None,
     strategy: Annotated[
         str | None,
         typer.Option(help="iap-ss or learned-ss: run a prompt only if a question still needs it."),
@@ -59,10 +46,10 @@ def submit(
     calibration: Annotated[str | None, typer.Option(metavar="C", help="For --strategy.")] = None,
     threshold: ThresholdOption = None,
     name: Annotated[str | None, typer.Option(metavar="RUN", help="Default: TASK-N.")] = None,
-    priority: Annotated[int, typer.Option(help="Among your own runs, higher goes first.")] = 0,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count the jobs.")] = False,
+    priority: options.PriorityOption = 0,
+    dry_run: options.DryRunOption = False,
     detach: Annotated[bool, typer.Option("--detach", help="Do not wait for the run.")] = False,
-    patience: PatienceOption = PATIENCE,
+    patience: options.PatienceOption = options.PATIENCE,
     style: FormatOption = Format.table,
 ) -> None:
     """Run a task with each prompt, and print the report."""

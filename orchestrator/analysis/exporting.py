@@ -4,6 +4,7 @@ import hashlib
 import os
 import platform
 import tempfile
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import BinaryIO
@@ -13,11 +14,26 @@ import pyarrow.parquet as pq
 from sqlalchemy import Connection
 
 from orchestrator.analysis import columns
-from orchestrator.analysis.manifest import MANIFEST_FILE, RESULTS_FILE, Live, Manifest, Task
+from orchestrator.analysis.manifest import (
+    MANIFEST_FILE,
+    RESULTS_FILE,
+    Live,
+    Manifest,
+    Searched,
+    Task,
+)
 from orchestrator.dispatch.methods import rule_of
 from orchestrator.errors import IapError
 from orchestrator.selection import fields_read
-from orchestrator.store import catalogue, exports, live_exchange, runs, selections
+from orchestrator.store import (
+    baselines,
+    catalogue,
+    exports,
+    found_prompts,
+    live_exchange,
+    runs,
+    selections,
+)
 from orchestrator.store.database import Database
 from orchestrator.store.runs import Run
 
@@ -66,6 +82,17 @@ def _follows_heads(connection: Connection, run: Run) -> bool:
     return "head_flows" in fields_read(rule_of(connection, live.method, run.prompt_ids))
 
 
+def _searched(connection: Connection, run: Run, has_text: bool) -> Searched | None:
+    baseline = baselines.baseline_of(connection, run)
+    if baseline is None:
+        return None
+    log = baselines.read_log(connection, baseline, inputs=has_text)
+    # What a model writes about questions may quote them.
+    log = log if has_text else [replace(one, text=None) for one in log]
+    fields = {name: getattr(baseline, name) for name in ("method", "settings", "training_ids")}
+    return Searched(**fields, log=log)
+
+
 def _write(
     connection: Connection, run: Run, file: BinaryIO, has_text: bool, pool_heads: bool
 ) -> Manifest:
@@ -90,7 +117,7 @@ def _write(
             count += len(items)
             writer.write_table(columns.to_table(items, has_text))
     file.seek(0)
-    prompts = {prompt.id: prompt for prompt in catalogue.list_prompts(connection)}
+    prompts = catalogue.get_prompts(connection, run.prompt_ids)
     task = {"name": run.task, "split": run.split, "version": run.task_version}
     live = live_exchange.read_live(connection, run)
     return Manifest(
@@ -106,6 +133,8 @@ def _write(
         items=count,
         done=done,
         live=None if live is None else Live(**live),
+        baseline=_searched(connection, run, has_text),
+        prompt_training=found_prompts.training_codes(connection, run.prompt_ids),
         has_text=has_text,
         pooled_heads=pool_heads,
         environments=sorted(environments),

@@ -16,13 +16,23 @@ from orchestrator.analysis.manifest import (
     RESULTS_FILE,
     Live,
     Manifest,
+    Searched,
     damaged,
     read_manifest,
 )
 from orchestrator.dispatch.identity import Generation, job_keys
 from orchestrator.dispatch.planning import check_name
 from orchestrator.errors import IapError
-from orchestrator.store import catalogue, exports, imports, live_exchange, runs
+from orchestrator.store import (
+    baselines,
+    catalogue,
+    exports,
+    found_prompts,
+    imports,
+    live_exchange,
+    runs,
+)
+from orchestrator.store.catalogue import Prompt
 from orchestrator.store.database import Database, lock_catalogue
 from orchestrator.store.exports import Item
 from orchestrator.store.runs import Run
@@ -62,6 +72,11 @@ def import_run(database: Database, folder: Path, name: str | None = None) -> Imp
                 if taken := runs.list_runs(connection, name):
                     _check_repeat(connection, taken[0], manifest, batches)
                     return Imported(taken[0], manifest, repeated=True)
+                if baselines.list_baselines(connection, name):
+                    raise IapError(
+                        f"There is already a baseline named {name!r}. Nothing was imported. Give "
+                        "the import another name with --name."
+                    )
                 restoring = _Restoring(connection, manifest, name)
                 for items in batches:
                     restoring.add(items)
@@ -125,10 +140,7 @@ def _check_repeat(
 class _Restoring:
     def __init__(self, connection: Connection, manifest: Manifest, name: str) -> None:
         self._connection, self._manifest = connection, manifest
-        self._prompts = {
-            one.text: imports.adopt_prompt(connection, one.text, one.group)
-            for one in manifest.prompts
-        }
+        self._prompts = {one.text: self._adopt_prompt(one) for one in manifest.prompts}
         self._task_id = None
         if task := manifest.task:
             version = task.version.removesuffix(NO_TEXT) + ("" if manifest.has_text else NO_TEXT)
@@ -181,12 +193,14 @@ class _Restoring:
     def finish(self) -> Imported:
         manifest = self._manifest
         calibration = self._add_live(manifest.live) if manifest.live else None
+        if manifest.baseline:
+            self._add_baseline(manifest.baseline)
         succeeded = imports.settle(
             self._connection,
             self._run,
             self._successors,
             manifest.has_text,
-            manifest.model_dump_json(exclude={"live"}),
+            manifest.model_dump_json(exclude={"live", "baseline", "prompt_training"}),
             manifest.created_at,
         )
         if manifest.live and manifest.has_text:
@@ -199,6 +213,29 @@ class _Restoring:
             differing=len(self._successors) - succeeded,
             calibration=calibration,
         )
+
+    def _adopt_prompt(self, theirs: Prompt) -> Prompt:
+        """A prompt that a search found keeps its training questions out of accuracy here too."""
+        prompt = found_prompts.add_unlisted(self._connection, theirs.text)
+        if codes := self._manifest.prompt_training.get(theirs.id):
+            found_prompts.note_training(self._connection, prompt.id, codes)
+        if self._manifest.baseline:
+            return prompt
+        return imports.adopt_prompt(self._connection, theirs.text, theirs.group)
+
+    def _add_baseline(self, searched: Searched) -> None:
+        run = self._run
+        baseline = baselines.add_baseline(
+            self._connection,
+            name=run.name,
+            owner=run.owner,
+            task=str(run.task),
+            split=str(run.split),
+            model=run.model.name,
+            **searched.model_dump(exclude={"log"}),
+        )
+        baselines.append_log(self._connection, baseline, 0, searched.log)
+        baselines.end_search(self._connection, baseline, run)
 
     def _add_live(self, live: Live) -> str | None:
         """Returns the name that its calibration has here."""

@@ -6,16 +6,18 @@ import shlex
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from orchestrator.errors import IapError, NotFound
+from orchestrator.store.baselines import Entry
 from orchestrator.store.catalogue import Model, Prompt
 
 FORMAT = "iapctl-export"
 # Raise it for any change that an older release would misread, and keep reading every older one.
-VERSION = 1
+# Version 2 has `baseline` and `prompt_training`. An export with neither is written as version 1.
+VERSION = 2
 # Readers of Parquet skip a name that starts with "_", so they open the folder as one table.
 MANIFEST_FILE = "_manifest.json"
 RESULTS_FILE = "results.parquet"
@@ -38,6 +40,15 @@ class Live(BaseModel):
     choices: list[dict[str, Any]]
 
 
+class Searched(BaseModel):
+    """The baseline that a run evaluates."""
+
+    method: Literal["opro", "self-discover"]
+    settings: dict[str, Any]
+    training_ids: list[str]
+    log: list[Entry]
+
+
 class Manifest(BaseModel):
     run: str
     owner: str
@@ -56,6 +67,9 @@ class Manifest(BaseModel):
     exported_by: dict[str, str]  # libraries' versions
     results_sha256: str
     live: Live | None = None
+    baseline: Searched | None = None
+    # By prompt id: the codes of the questions that a search found the prompt on.
+    prompt_training: dict[int, list[int]] = {}
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -63,13 +77,15 @@ class Manifest(BaseModel):
             raise ValueError("a prompt is listed twice")
         if self.pooled_heads and self.has_text:
             raise ValueError("a full export has every head")
+        if self.baseline and (self.task is None or len(self.prompts) > 1):
+            raise ValueError("a baseline has a task and one prompt")
         return self
 
     def submit_command(
         self, prompt_ids: Sequence[int], calibration: str | None = None
     ) -> str | None:
         """What runs the same jobs, in a lab that knows the prompts and any calibration so."""
-        if self.task is None:
+        if self.task is None or self.baseline:
             return None
         name, revision = self.model.name, self.model.revision
         # After a "+" come a rescore's corrections, which change no job.
@@ -91,7 +107,10 @@ class Manifest(BaseModel):
         return shlex.join(["iapctl", "submit", *words])
 
     def text(self) -> str:
-        content = {"format": FORMAT, "version": VERSION} | self.model_dump(mode="json")
+        added = {"baseline", "prompt_training"}
+        version = VERSION if any(getattr(self, name) for name in added) else 1
+        content = {"format": FORMAT, "version": version}
+        content |= self.model_dump(mode="json", exclude=added if version == 1 else None)
         content["submit"] = self.submit_command([prompt.id for prompt in self.prompts])
         return json.dumps(content | {"checksum": checksum(content)}, indent=2) + "\n"
 

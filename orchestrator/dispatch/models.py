@@ -76,6 +76,19 @@ def fetch(name: str, revision: str, cache_dir: Path, progress_bar: type) -> Path
     return Path(snapshot)
 
 
+def read_config(name: str, revision: str) -> dict[str, object]:
+    """The config.json of a model that has been resolved; empty if it is not a JSON object."""
+    file = Path(name) / "config.json"
+    if not file.is_absolute():
+        from huggingface_hub import hf_hub_download
+
+        with _hub_errors(name):
+            file = Path(hf_hub_download(name, file.name, revision=revision))
+    with suppress(ValueError, TypeError):
+        return dict(json.loads(file.read_bytes()))
+    return {}
+
+
 def folder_revision(folder: Path, cache_dir: Path) -> str:
     """A hash of a folder's weights, configuration, tokenizer and template."""
     _check_files(folder, str(folder))

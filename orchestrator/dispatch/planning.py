@@ -14,6 +14,7 @@ from orchestrator.errors import IapError
 from orchestrator.lab import Lab
 from orchestrator.local import fast_dtype
 from orchestrator.store.catalogue import Model, Prompt
+from orchestrator.store.jobs import JobKind
 from orchestrator.tasks import Instance, Split, sample
 from orchestrator.tasks.texts import MAX_PROMPT, MAX_TRIGGER, clean_text
 
@@ -56,11 +57,12 @@ class Plan:
     model: Model
     generation: Generation
     urgent: bool = False
+    kind: JobKind = "saliency"
 
     @cached_property
     def keys(self) -> list[str]:
         """Of each item's job, by position: every prompt of one instance, then of the next."""
-        return list(job_keys("saliency", self.model, self.generation, self.instances, self.prompts))
+        return list(job_keys(self.kind, self.model, self.generation, self.instances, self.prompts))
 
 
 def plan_run(lab: Lab, request: RunRequest) -> Plan:

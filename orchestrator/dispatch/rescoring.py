@@ -61,7 +61,7 @@ def plan_rescore(
         items = store.load_items(connection, source.id, RECOGNISER_VERSION)
         old = store.load_instances(connection, source.id)
         old_accepted = store.load_accepted(connection, source.id)
-        prompts = {prompt.id: prompt for prompt in catalogue.list_prompts(connection)}
+        prompts = catalogue.get_prompts(connection, source.prompt_ids)
         task = task or _changed_task(connection, source)
     _check(source, items)
     version, new = _relabel(lab, source, old, task, corrections or {})

@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 from orchestrator.dispatch import sequential
 from orchestrator.dispatch.planning import Plan
 from orchestrator.errors import IapError
-from orchestrator.store import catalogue, frontier, jobs, runs, selections
+from orchestrator.store import baselines, catalogue, frontier, jobs, runs, selections
 from orchestrator.store.database import Database, lock_catalogue, lock_ledger
 from orchestrator.store.jobs import NewItem, Reuse
 from orchestrator.store.runs import Run, RunState
@@ -47,7 +47,7 @@ def submit(database: Database, plan: Plan, live: Method | None = None) -> Submis
         lock_catalogue(connection)
         reuse = jobs.count_reuse(connection, keys)
         earlier = _same_run(connection, plan, live)
-        run = earlier or _create(connection, plan, live)
+        run = earlier or create(connection, plan, live)
         lock_ledger(connection)
         runs.set_state(connection, run, "active")
         runs.set_priority(connection, run, plan.priority)
@@ -74,7 +74,8 @@ def retry(database: Database, name: str) -> int:
         return jobs.requeue_failed(connection, run.id)
 
 
-def _create(connection: Connection, plan: Plan, live: Method | None) -> Run:
+def create(connection: Connection, plan: Plan, live: Method | None = None) -> Run:
+    """Hold the catalogue's lock, and know that the name is free."""
     task_id = catalogue.add_task(connection, plan.split) if plan.split else None
     stored = catalogue.add_instances(connection, task_id, plan.instances)
     run = runs.create_run(
@@ -96,7 +97,7 @@ def _create(connection: Connection, plan: Plan, live: Method | None) -> Run:
         for position, (instance, prompt) in enumerate(pairs)
         if not live or prompt == plan.prompts[0]
     ]
-    jobs.add_items(connection, run.id, "saliency", plan.generation.settings(), items)
+    jobs.add_items(connection, run.id, plan.kind, plan.generation.settings(), items)
     if live:
         selections.add_selection(connection, run.id, live, live=True)
         frontier.move(connection, run.id, [], [item.position for item in items])
@@ -105,6 +106,8 @@ def _create(connection: Connection, plan: Plan, live: Method | None) -> Run:
 
 def _same_run(connection: Connection, plan: Plan, live: Method | None) -> Run | None:
     """The run of the plan's name, if there is one. It must be the same experiment."""
+    if plan.name and baselines.list_baselines(connection, plan.name):
+        raise IapError(f"There is already a baseline named {plan.name!r}. Choose another --name.")
     found = runs.list_runs(connection, plan.name) if plan.name else []
     if not found:
         return None

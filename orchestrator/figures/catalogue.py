@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from orchestrator.baselines.opro import Opro
 from orchestrator.errors import IapError, NotFound
-from orchestrator.figures import flows, strategies, tokens
+from orchestrator.figures import flows, search, strategies, tokens
 from orchestrator.figures.record import MEDIA_TYPES, Record
 from orchestrator.figures.source import Source
 from orchestrator.store.database import Database
@@ -77,13 +78,27 @@ FIGURES = (
         strategies.threshold_curve,
     ),
 )
+_SEARCH = FigureKind(
+    "search",
+    "OPRO's search",
+    "Each prompt's accuracy on the training questions, step by step.",
+    False,
+    search.curve,
+)
+
+
+def figures_of(source: Source) -> tuple[FigureKind, ...]:
+    """Those that suit a run. A baseline's has no flows."""
+    if source.baseline is None:
+        return FIGURES
+    return (figure_kind("accuracy"), *[_SEARCH] * (source.baseline.method == Opro.name))
 
 
 def figure_kind(name: str) -> FigureKind:
-    for kind in FIGURES:
+    for kind in (*FIGURES, _SEARCH):
         if kind.name == name:
             return kind
-    names = ", ".join(kind.name for kind in FIGURES)
+    names = ", ".join(kind.name for kind in (*FIGURES, _SEARCH))
     raise NotFound(f"There is no figure named {name!r}. Choose among {names}.")
 
 

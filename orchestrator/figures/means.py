@@ -86,7 +86,12 @@ def paired_ratio(values: Floats, right: Bools, wrong: Bools, questions: Ints) ->
     _, question = np.unique(questions[both], return_inverse=True)  # repeated questions count once
     gaps = np.bincount(question, gaps) / np.bincount(question)
     jobs = int(np.count_nonzero(right | wrong))
-    return _estimate(np.exp(gaps.mean()), gaps.var() / len(gaps), jobs, len(gaps))
+    return geometric_mean(gaps, jobs)
+
+
+def geometric_mean(logs: Floats, jobs: int) -> Estimate:
+    """From one logarithm for each of one or more questions."""
+    return _estimate(np.exp(logs.mean()), logs.var() / len(logs), jobs, len(logs))
 
 
 def _estimate(value: Floats, log_variance: Floats, jobs: int, questions: int) -> Estimate:

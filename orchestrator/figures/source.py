@@ -10,7 +10,7 @@ from orchestrator.errors import IapError
 from orchestrator.figures.means import GroupMeans
 from orchestrator.selection.grid import Bools, Ints
 from orchestrator.selector import reports
-from orchestrator.store import runs
+from orchestrator.store import baselines, runs
 from orchestrator.store.arrays import Flows, read_flows
 from orchestrator.store.database import Database
 from orchestrator.store.grids import GradedGrid, load_grid
@@ -24,7 +24,8 @@ _BYTES_AT_ONCE = 2**23  # of flows
 
 class Source:
     """`tuned` says whether to fit the tuned and learned strategies; None leaves it to the run's
-    size. `jobs` are the token map's, in place of a right and a wrong one."""
+    size. `jobs` are the token map's, in place of a right and a wrong one. `rivals` name the
+    baselines to show, in place of those that suit the run."""
 
     def __init__(
         self,
@@ -34,12 +35,14 @@ class Source:
         calibration: str | None = None,
         tuned: bool | None = None,
         jobs: Sequence[int] = (),
+        rivals: Sequence[str] | None = None,
     ) -> None:
         self.database, self.calibration, self.jobs = database, calibration, jobs
-        self._tuned = tuned
+        self._tuned, self._rivals = tuned, rivals
         self._means: dict[Level, dict[bool, GroupMeans]] = {}
         with database.snapshot() as connection:
             self.run = runs.get_run(connection, name)
+            self.baseline = baselines.baseline_of(connection, self.run)
 
     @cached_property
     def stored(self) -> GradedGrid:
@@ -90,7 +93,9 @@ class Source:
 
     @cached_property
     def report(self) -> reports.Report:
-        return reports.report(self.database, self.run.name, self.calibration, self.tuned)
+        return reports.report(
+            self.database, self.run.name, self.calibration, self.tuned, self._rivals
+        )
 
     def means(self, level: Level, log_odds: bool) -> GroupMeans:
         """Of the flows [3], [L, 3] or [L, H, 3], flattened. One pass gives both kinds."""

@@ -34,13 +34,18 @@ def accuracy(source: Source, log_odds: bool = False) -> Record:
     note = f"Questions: {report.questions:,}. 95% intervals."
     if report.calibration:
         note += f" Fitted strategies are from calibration {report.calibration}."
-    elif not report.live:
+    elif not (report.live or report.baseline):
         note += " Fitted strategies are cross-fitted."
-    if not source.tuned and not report.live:
+    if not (source.tuned or report.live or report.baseline):
         note += " Tuned and learned ones are left out."
+    for one in graded:
+        if one.questions not in (None, report.questions):
+            note += f" {one.name} has {one.questions:,} of the questions."
     if not report.finished:
         note += f" Unfinished run: {report.complete:,} of {report.instances:,} questions."
-    rows = ({"strategy": one.name, **_figures(one, report.questions)} for one in graded)
+    rows = (
+        {"strategy": one.name, **_figures(one, one.questions or report.questions)} for one in graded
+    )
     return Record.of_rows(rows, note)
 
 
@@ -49,7 +54,10 @@ def against_time(source: Source, log_odds: bool = False) -> Record:
     timed = found["seconds"] > 0
     if not timed.any():
         raise IapError(f"Run {source.run.name!r} has no jobs' times. Draw `accuracy` instead.")
-    return Record({name: column[timed] for name, column in found.columns.items()}, found.note)
+    note = found.note
+    if any(one.search for one in source.report.strategies):
+        note += " A baseline's time includes its search, spread over its questions."
+    return Record({name: column[timed] for name, column in found.columns.items()}, note)
 
 
 def threshold_curve(source: Source, log_odds: bool = False) -> Record:

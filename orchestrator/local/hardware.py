@@ -17,6 +17,10 @@ def fast_dtype() -> str:
     return "bfloat16" if _cpu_favours_bfloat16() else "float32"
 
 
+def has_gpu() -> bool:
+    return bool(_gpu_generations())
+
+
 def _cpu_favours_bfloat16() -> bool:
     try:
         words = set(CPU_INFO.read_text().split())

@@ -1,10 +1,12 @@
 """Grades every strategy on a run: the figures of `iapctl report`."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from orchestrator.selection import breakdowns, catalogue, rules
+from orchestrator.selection.baselines import GradedRun, beside, grade_baseline
 from orchestrator.selection.breakdowns import Estimate, GroupResult, JobShares, SubjectResult
 from orchestrator.selection.calibration import Calibration
 from orchestrator.selection.choosing import hide_unfinished
@@ -49,12 +51,16 @@ def evaluate(
     calibration: Calibration | None = None,
     fitted_on: Bools | None = None,
     recipe: Recipe = DEFAULT_RECIPE,
+    baselines: Sequence[GradedRun] = (),
+    instances: Sequence[Hashable] = (),
 ) -> Evaluation:
     """Grade each strategy on the `labelled` [N] questions, given which jobs are `correct` [N, P].
 
     Fitted strategies are cross-fitted, in folds that `seed` decides; without `tuned`, the tuned and
     learned ones are skipped. With a `calibration` they come from it instead, and the rows that it
     was `fitted_on` [N] are left out for every strategy, as are rows identical to those.
+
+    `baselines` follow the strategies, and are matched to the grid's rows by `instances` [N].
     """
     if (calibration is None) != (fitted_on is None):
         raise ValueError("Give calibration and fitted_on together, even if it is all False.")
@@ -74,10 +80,14 @@ def evaluate(
     graded = graded_only(found)
     paired = _comparisons(graded)
     primary = paired.get(("iap-mv", "best-prompt"))
+    if {"iap-ss", "iap-mv"} <= graded.keys():  # The paper's own question, so in no family.
+        paired["iap-ss", "iap-mv"] = graded["iap-ss"].against(graded["iap-mv"])
+    results = tuple(_result(name, each, grid, paired) for name, each in found.items())
+    keys = [instances[row] for row in np.flatnonzero(kept).tolist()] if baselines else []
     best = int(correct.sum(axis=0).argmax())
     return Evaluation(
         questions=len(grid),
-        strategies=tuple(_result(name, each, grid, paired) for name, each in found.items()),
+        strategies=(*results, *beside(baselines, keys, graded)),
         hindsight=Hindsight(int(grid.prompt_ids[best]), float(correct[:, best].mean())),
         verdict=_verdict(grid, found, primary),
         notes=(*notes, *_findings(paired)),
@@ -87,6 +97,25 @@ def evaluate(
         jobs=jobs,
         subjects=breakdowns.by_subject(grid, graded),
         groups=breakdowns.by_group(grid, correct) if "iap-mv" in graded else (),
+    )
+
+
+def evaluate_baseline(run: GradedRun) -> Evaluation:
+    """A baseline's own run, which has nothing to choose among."""
+    assert run.search, "only a baseline's run is graded so"
+    jobs, rows = breakdowns.job_shares(run.grid)[:1], list(run.rows().values())
+    if not rows:
+        result = StrategyResult(run.search.method, reason=_nothing_to_grade(False))
+        return Evaluation(0, (result,), None, f"There is no accuracy: {result.reason}.", jobs=jobs)
+    outcome, result = grade_baseline(run, rows)
+    right = int(outcome.credit.sum())
+    return Evaluation(
+        questions=len(rows),
+        strategies=(result,),
+        hindsight=None,
+        verdict=f"{result.name} was right on {right:,} of {len(rows):,} questions.",
+        jobs=jobs,
+        subjects=breakdowns.by_subject(run.grid.take(np.array(rows)), {result.name: outcome}),
     )
 
 
@@ -159,6 +188,7 @@ def _result(name: str, outcome: Outcome | str, grid: Grid, paired: Comparisons) 
         vs_best_prompt=paired.get((name, "best-prompt")),
         vs_vote=paired.get((name, "vote")),
         vs_no_flows=paired.get((name, f"{name}-no-flows")),
+        vs_iap_mv=paired.get((name, "iap-mv")),
     )
 
 

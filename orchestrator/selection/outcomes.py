@@ -23,6 +23,18 @@ UNTESTED = ("random", "oracle")  # one is an expectation, the other a ceiling
 
 
 @dataclass(frozen=True)
+class Search:
+    """What it cost a baseline to find its prompt."""
+
+    baseline: str
+    method: str
+    questions: int  # that it trained on
+    jobs: int
+    tokens: int
+    seconds: float
+
+
+@dataclass(frozen=True)
 class StrategyResult:
     """Accuracy from 0 to 1 with its 95% interval and mean costs per question, or why not."""
 
@@ -37,6 +49,11 @@ class StrategyResult:
     vs_best_prompt: Comparison | None = None
     vs_vote: Comparison | None = None
     vs_no_flows: Comparison | None = None  # a learned selector against its ablation
+    vs_iap_mv: Comparison | None = None  # of iap-ss, and of a baseline
+    # Only a baseline has these. It may lack some of a run's questions.
+    questions: int | None = None
+    search: Search | None = None
+    vs_iap_ss: Comparison | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +77,11 @@ class Outcome:
     @cached_property
     def inflation(self) -> float:
         return variance_inflation(self.credit, self.by_fold)
+
+    def take(self, rows: Bools) -> "Outcome":
+        """On some of the questions, for pairing."""
+        refits = None if self.refits is None else self.refits[:, rows]
+        return Outcome(self.credit[rows], self.ran[rows], refits=refits)
 
     def result(self, name: str, grid: Grid) -> StrategyResult:
         interval, costs = mean_interval(self.credit, self.inflation), mean_cost(grid, self.ran)

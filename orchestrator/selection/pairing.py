@@ -1,30 +1,15 @@
 """Two runs, compared strategy by strategy on the questions that they share."""
 
-from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from orchestrator.errors import IapError
+from orchestrator.selection.baselines import GradedRun as GradedRun
+from orchestrator.selection.baselines import grade_baseline
 from orchestrator.selection.estimator import DEFAULT_RECIPE
-from orchestrator.selection.grid import Bools, Grid
 from orchestrator.selection.outcomes import UNTESTED, Outcome, StrategyResult, graded_only, outcomes
 from orchestrator.selection.statistics import Comparison, corrected
-
-
-@dataclass(frozen=True, eq=False)
-class GradedRun:
-    grid: Grid
-    correct: Bools  # [N, P]
-    labelled: Bools  # [N]
-    instances: Sequence[Hashable]  # [N], distinct; equal across runs for the same instance
-
-    def __post_init__(self) -> None:
-        if not len(self.grid) == len(self.instances) == len(set(self.instances)):
-            raise ValueError("GradedRun.instances must hold one distinct key for each row.")
-
-    def rows(self) -> dict[Hashable, int]:
-        return {key: row for row, key in enumerate(self.instances) if self.labelled[row]}
 
 
 @dataclass(frozen=True)
@@ -46,7 +31,10 @@ class RunComparison:
 def compare_runs(
     first: GradedRun, second: GradedRun, seed: int = 0, *, tuned: bool = True
 ) -> RunComparison:
-    """Each run is cross-fitted on the shared questions alone, in the same folds."""
+    """Each run is cross-fitted on the shared questions alone, in the same folds.
+
+    A baseline is one strategy, and is paired with each of the other run's.
+    """
     rows = first.rows(), second.rows()
     shared = [key for key in rows[0] if key in rows[1]]
     if not shared:
@@ -59,6 +47,9 @@ def compare_runs(
     def side(
         run: GradedRun, own: list[int]
     ) -> tuple[dict[str, StrategyResult], dict[str, Outcome]]:
+        if run.search:
+            outcome, result = grade_baseline(run, own)
+            return {result.name: result}, {result.name: outcome}
         grid = replace(run.grid.take(np.array(own)), questions=questions)
         found = outcomes(grid, run.correct[own] & grid.answered, seed, tuned, DEFAULT_RECIPE)
         results = {
@@ -71,17 +62,22 @@ def compare_runs(
 
     results_1, before = side(first, [rows[0][key] for key in shared])
     results_2, after = side(second, [rows[1][key] for key in shared])
+    pairs = {
+        two if first.search else one: (one, two)
+        for one in results_1
+        for two in results_2
+        if one == two or first.search or second.search
+    }
     paired = corrected(
         {
-            name: after[name].against(before[name], test=name not in UNTESTED)
-            for name in before
-            if name in after
+            name: after[two].against(before[one], test=name not in UNTESTED)
+            for name, (one, two) in pairs.items()
+            if one in before and two in after
         }
     )
     strategies = tuple(
-        PairedStrategy(name, results_1[name], results_2[name], paired.get(name))
-        for name in results_1
-        if name in results_2
+        PairedStrategy(name, results_1[one], results_2[two], paired.get(name))
+        for name, (one, two) in pairs.items()
     )
     n = len(shared)
     return RunComparison(n, len(rows[0]) - n, len(rows[1]) - n, strategies)

@@ -101,12 +101,14 @@ class Comparison:
     p_cross_fit: float | None = None  # the same, allowing for variance_inflation
     p_adjusted: float | None = None  # p_cross_fit after Holm's correction within its family
     detectable: float | None = None  # see detectable_gain
+    inflation: float = 1.0  # see variance_inflation
 
 
 def compare(differences: Floats, inflation: float = 1.0, *, test: bool = True) -> Comparison:
     """From each question's credit less the baseline's."""
     n = len(differences)
-    paired = Comparison(n, float(differences.mean()), *difference_interval(differences, inflation))
+    interval = difference_interval(differences, inflation)
+    paired = Comparison(n, float(differences.mean()), *interval, inflation=inflation)
     if not test:
         return paired
     won, lost = int((differences > 0).sum()), int((differences < 0).sum())
@@ -118,6 +120,16 @@ def compare(differences: Floats, inflation: float = 1.0, *, test: bool = True) -
         p_cross_fit=max(mcnemar(won, lost), mcnemar(won / inflation, lost / inflation)),
         detectable=detectable_gain(n / inflation, (won + lost) / n),
     )
+
+
+def pooled(parts: Sequence[Comparison]) -> Comparison:
+    """One tested comparison over the questions of several, which must share none."""
+    won, lost = sum(one.won or 0 for one in parts), sum(one.lost or 0 for one in parts)
+    same = sum(one.questions for one in parts) - won - lost
+    # A part's share of the variance is its share of the disagreements.
+    excess = sum((one.inflation - 1) * ((one.won or 0) + (one.lost or 0)) for one in parts)
+    differences = np.repeat([1.0, -1.0, 0.0], [won, lost, same])
+    return compare(differences, 1 + excess / max(1, won + lost))
 
 
 Key = TypeVar("Key")

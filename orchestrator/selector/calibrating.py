@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from orchestrator import selection
 from orchestrator.dispatch.planning import check_name
 from orchestrator.lab import Lab
-from orchestrator.selector.reports import require_every_prompt, unfinished
+from orchestrator.selector.reports import require_every_prompt, trained_on, unfinished
 from orchestrator.store import calibrations, runs
 from orchestrator.store.calibrations import CalibrationInfo
 from orchestrator.store.database import Database
@@ -32,7 +32,7 @@ def calibrate(lab: Lab, run_name: str, name: str) -> StoredCalibration:
     with lab.database.transaction() as connection:
         calibrations.add_calibration(connection, name, owner, run, fitted, instances, codes)
         (info,) = calibrations.list_calibrations(connection, name)
-    notes = tuple(unfinished(run, len(graded.grid)))
+    notes = (*unfinished(run, len(graded.grid)), *trained_on(graded))
     return StoredCalibration(**vars(info), fitted=fitted, notes=notes)
 
 

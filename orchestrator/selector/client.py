@@ -4,8 +4,14 @@ import sys
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from orchestrator.answers import Kind
+from orchestrator.baselines import searching
+from orchestrator.baselines.driving import drive
+from orchestrator.baselines.opro import Opro
+from orchestrator.baselines.planning import plan_baseline
+from orchestrator.baselines.self_discover import SelfDiscover
 from orchestrator.dispatch import submitting
 from orchestrator.dispatch.following import follow
 from orchestrator.dispatch.planning import PAPER_PROMPTS, RunRequest
@@ -19,6 +25,7 @@ from orchestrator.selector.reports import PairedRuns, Report
 from orchestrator.selector.selecting import Selected
 from orchestrator.settings import load_settings
 from orchestrator.store import results, runs
+from orchestrator.store.baselines import Baseline, list_baselines
 from orchestrator.store.calibrations import CalibrationInfo
 from orchestrator.store.results import QuestionResults
 
@@ -99,8 +106,37 @@ class Client:
         with self.lab.database.snapshot() as connection:
             return results.load_question(connection, runs.get_run(connection, run), instance)
 
-    def report(self, run: str, *, calibration: str | None = None, tuned: bool = True) -> Report:
-        return reports.report(self.lab.database, run, calibration, tuned)
+    def report(
+        self,
+        run: str,
+        *,
+        calibration: str | None = None,
+        tuned: bool = True,
+        baselines: Sequence[str] | None = None,
+    ) -> Report:
+        return reports.report(self.lab.database, run, calibration, tuned, baselines)
+
+    def baseline(
+        self,
+        method: Opro | SelfDiscover,
+        task: str,
+        *,
+        proposer: str | None = None,
+        train_split: str | None = None,
+        patience: float = 60,
+        **options: Any,
+    ) -> RunStatus:
+        """Search, and wait for the baseline's run. `options` are `submit`'s, from `model` to
+        `priority`. After an interruption, the same call carries on."""
+        plan = plan_baseline(self.lab, method, RunRequest(task, **options), proposer, train_split)
+        self.lab.broker.check()
+        name = searching.start(self.lab.database, plan)[0].name
+        return deque(drive(self.lab, plan, name, patience), maxlen=1)[0].runs[0]
+
+    def baselines(self) -> list[Baseline]:
+        """Newest first."""
+        with self.lab.database.snapshot() as connection:
+            return list_baselines(connection)
 
     def compare(self, first: str, second: str, *, tuned: bool = True) -> PairedRuns:
         return reports.compare(self.lab.database, first, second, tuned)

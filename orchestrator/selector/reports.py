@@ -1,5 +1,6 @@
 """A run's report, and the comparison of two runs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection
@@ -9,17 +10,19 @@ from orchestrator.errors import IapError
 from orchestrator.selection import (
     Calibration,
     Evaluation,
-    GradedRun,
     RunComparison,
     compare_runs,
     evaluate,
+    evaluate_baseline,
     evaluate_live,
     fields_read,
 )
 from orchestrator.selection.catalogue import SEARCHED
+from orchestrator.selector import rivals
 from orchestrator.store import calibrations, runs, selections
+from orchestrator.store.baselines import baseline_of
 from orchestrator.store.database import Database
-from orchestrator.store.grids import ALL_FLOWS, load_grid
+from orchestrator.store.grids import ALL_FLOWS, GradedGrid, load_grid
 from orchestrator.store.runs import Run
 from orchestrator.store.selections import Method
 
@@ -35,6 +38,7 @@ class Report(Evaluation):
     instances: int  # questions in the run
     calibration: str | None
     live: str | None  # the strategy that decided which jobs the run has
+    baseline: str | None = None  # the method, if this is a baseline's own run
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,12 +49,30 @@ class PairedRuns(RunComparison):
 
 
 def report(
-    database: Database, name: str, calibration: str | None = None, tuned: bool = True
+    database: Database,
+    name: str,
+    calibration: str | None = None,
+    tuned: bool = True,
+    baselines: Sequence[str] | None = None,
 ) -> Report:
-    """Fitted strategies come from the calibration, or else are cross-fitted."""
+    """Fitted strategies come from the calibration, or else are cross-fitted.
+
+    `baselines` are names. With None, those that suit the run are found.
+    """
     with database.snapshot() as connection:
         run = runs.get_run(connection, name)
-        if live := selections.live_selection(connection, run.id):
+        own, live = baseline_of(connection, run), selections.live_selection(connection, run.id)
+        if baselines and (own or live):
+            raise IapError(
+                f"Run {name!r} is {'a baseline' if own else 'live'}, so its report shows no other. "
+                f"Leave out --baseline{', and use `iapctl compare`' * bool(own)}."
+            )
+        if own:
+            graded = load_grid(connection, run)
+            evaluation = evaluate_baseline(rivals.pairable(graded, own))
+            described = _described(evaluation, run, len(graded.grid), [], None)
+            return replace(described, baseline=own.method)
+        if live:
             return _live_report(connection, run, live.method, calibration)
         fitted, notices, seen = None, [], None
         if calibration is not None:
@@ -59,12 +81,17 @@ def report(
         graded = load_grid(connection, run, _fields(fitted) if tuned else ())
         if fitted:
             seen = calibrations.fitted_on(connection, calibration, graded.grid.questions)
+        keys = rivals.instance_keys(graded)
+        found, about_rivals = rivals.find_rivals(connection, run, keys, baselines)
     evaluation = evaluate(
         *(graded.grid, graded.correct, graded.labelled, run.seed),
         tuned=tuned,
         calibration=fitted,
         fitted_on=seen,
+        baselines=found,
+        instances=keys,
     )
+    notices += [*trained_on(graded), *about_rivals]
     return _described(evaluation, run, len(graded.grid), notices, calibration)
 
 
@@ -76,11 +103,10 @@ def compare(database: Database, first: str, second: str, tuned: bool = True) -> 
         for run in pair:
             require_every_prompt(connection, run, "compared")
             graded = load_grid(connection, run, ALL_FLOWS if tuned else ())
-            # Ids alone could pair two tasks' unrelated rows.
-            keys = list(zip(graded.instances, graded.grid.questions.tolist(), strict=True))
-            sides.append(GradedRun(graded.grid, graded.correct, graded.labelled, keys))
-            notes += unfinished(run, len(graded.grid))
+            sides.append(rivals.pairable(graded, baseline_of(connection, run)))
+            notes += [*unfinished(run, len(graded.grid)), *trained_on(graded)]
     paired = compare_runs(sides[0], sides[1], pair[0].seed, tuned=tuned)
+    notes += rivals.search_notes([paired.strategies[0].first, paired.strategies[0].second])
     return PairedRuns(**vars(paired), first=first, second=second, notes=tuple(notes))
 
 
@@ -91,6 +117,13 @@ def unfinished(run: Run, complete: int) -> list[str]:
         "complete, and only those count."
     )
     return [notice] if complete < run.instances else []
+
+
+def trained_on(graded: GradedGrid) -> list[str]:
+    """A notice, if the run needs one."""
+    count = int(graded.trained_on.sum())
+    notice = f"Left out, as a search found one of the prompts on them: {count:,} of the questions."
+    return [notice] if count else []
 
 
 def require_every_prompt(connection: Connection, run: Run, done: str) -> None:
@@ -124,7 +157,9 @@ def _live_report(
         finished=graded.finished,
         fitted_on=calibrations.fitted_on(connection, method.calibration, graded.grid.questions),
     )
-    described = _described(evaluation, run, settled, notices, method.calibration)
+    described = _described(
+        evaluation, run, settled, notices + trained_on(graded), method.calibration
+    )
     return replace(described, live=method.strategy)
 
 
@@ -132,6 +167,7 @@ def _described(
     evaluation: Evaluation, run: Run, complete: int, notices: list[str], calibration: str | None
 ) -> Report:
     notes = (*unfinished(run, complete), *notices, *evaluation.notes)
+    notes += tuple(rivals.search_notes(evaluation.strategies))
     if not complete:
         evaluation = replace(evaluation, verdict="There is nothing to compare yet.")
     return Report(

@@ -21,6 +21,7 @@ from orchestrator.selector.client import Client, Submitted
 from orchestrator.selector.reports import PairedRuns, Report
 from orchestrator.selector.selecting import Selected
 from orchestrator.store import results, runs, selections
+from orchestrator.store.baselines import Baseline
 from orchestrator.store.calibrations import CalibrationInfo
 from orchestrator.store.results import QuestionResults, QuestionSummary
 from orchestrator.store.selections import StoredChoice, StoredSelection
@@ -141,10 +142,16 @@ def show(iap: Iap, run: str, instance: str) -> QuestionResults:
 
 
 @router.get("/runs/{run}/report", tags=["reports"])
-def report(iap: Iap, run: str, calibration: str | None = None, tuned: bool = True) -> Report:
+def report(
+    iap: Iap,
+    run: str,
+    calibration: str | None = None,
+    tuned: bool = True,
+    baseline: Annotated[list[str] | None, Query(description="Default: those that suit it.")] = None,
+) -> Report:
     """Without a calibration, fitted strategies are cross-fitted."""
     with _HEAVY:
-        return iap.report(run, calibration=calibration, tuned=tuned)
+        return iap.report(run, calibration=calibration, tuned=tuned, baselines=baseline)
 
 
 @router.get("/runs/{first}/compare/{second}", tags=["reports"])
@@ -152,6 +159,12 @@ def compare(iap: Iap, first: str, second: str, tuned: bool = True) -> PairedRuns
     """Differences are the second run less the first."""
     with _HEAVY:
         return iap.compare(first, second, tuned=tuned)
+
+
+@router.get("/baselines", tags=["reports"])
+def list_baselines(iap: Iap, window: Paging) -> Page[Baseline]:
+    """Newest first. Once its search has ended, each has a run of the same name."""
+    return window.of(iap.baselines())
 
 
 @router.get("/calibrations", tags=["calibrations"])

@@ -76,7 +76,12 @@ def select(
         questions=count,
         left_out=left_out,
         result=result,
-        notes=(*reports.unfinished(run, len(grid)), *notices, *left_out_notes(left_out)),
+        notes=(
+            *reports.unfinished(run, len(grid)),
+            *notices,
+            *left_out_notes(left_out),
+            *reports.trained_on(graded),
+        ),
         choices=stored,
     )
 

@@ -39,6 +39,11 @@ def question_digest(instance: Instance) -> str:
     return hashlib.sha256(seen.encode()).hexdigest()
 
 
+def question_code(instance: Instance) -> int:
+    """The digest's first 56 bits, by which selection knows a question."""
+    return int(question_digest(instance)[:14], 16)
+
+
 def add_model(connection: Connection, model: Model) -> int:
     found = run(
         connection,
@@ -60,8 +65,15 @@ def get_model(connection: Connection, model_id: int) -> Model | None:
 
 
 def list_prompts(connection: Connection) -> list[Prompt]:
-    rows = run(connection, "SELECT id, text, prompt_group FROM ledger.prompts ORDER BY id")
-    return [Prompt(*row) for row in rows]
+    """The lab's prompts, without those that only a baseline's search has used."""
+    query = "SELECT id, text, prompt_group FROM ledger.prompts WHERE listed ORDER BY id"
+    return [Prompt(*row) for row in run(connection, query)]
+
+
+def get_prompts(connection: Connection, prompt_ids: Sequence[int]) -> dict[int, Prompt]:
+    """By id, whether they are listed or not."""
+    query = "SELECT id, text, prompt_group FROM ledger.prompts WHERE id = ANY (:ids)"
+    return {row.id: Prompt(*row) for row in run(connection, query, ids=list(prompt_ids))}
 
 
 def add_task(connection: Connection, split: Split) -> int:

@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 
 from orchestrator.selection import Grid
 from orchestrator.selection.grid import Bools, Ints
-from orchestrator.store import catalogue
+from orchestrator.store import baselines, catalogue, found_prompts
 from orchestrator.store.arrays import Flows, read_flows
 from orchestrator.store.database import run as execute
 from orchestrator.store.runs import Run
@@ -42,7 +42,8 @@ class GradedGrid:
     job_ids: Ints  # [N, P]; -1 where there is no result
     answers: list[str]  # the text of each of the grid's codes
     correct: Bools  # [N, P]
-    labelled: Bools  # [N]
+    labelled: Bools  # [N]; false too where `trained_on`, so that nothing grades or fits on those
+    trained_on: Bools  # [N]: a search found one of the run's prompts on this question
 
     @property
     def finished(self) -> Bools:
@@ -94,7 +95,7 @@ def load_grid(
     tables = {name: table(values, np.nan) for name, values in zip(_NUMBERS, numbers, strict=True)}
     paper_flows = np.stack([tables.pop(name) for name in ("i_qp", "i_qr", "i_pr")], axis=2)
     questions = _questions(connection, instance_ids)
-    groups = {prompt.id: prompt.group for prompt in catalogue.list_prompts(connection)}
+    by_id = catalogue.get_prompts(connection, run.prompt_ids)
     grid = Grid(
         prompt_ids=run.prompt_ids,
         questions=np.array([one.code for one in questions], dtype=np.int64),
@@ -105,7 +106,7 @@ def load_grid(
         triggered=table([stop != "answer" for stop in stops], False),
         truncated=table([stop in ("budget", "context") for stop in stops], False),
         subjects=np.array([one.subject for one in questions], dtype=object),
-        prompt_groups=tuple(groups[prompt] for prompt in run.prompt_ids),
+        prompt_groups=tuple(by_id[prompt].group for prompt in run.prompt_ids),
         origin=None,
         **tables,
     )
@@ -114,6 +115,8 @@ def load_grid(
         for text in one.accepted or ():
             if text in code_of:
                 correct[row] |= codes[row] == code_of[text]
+    trained_on = _trained_on(connection, run, grid.questions)
+    has_label = np.array([one.accepted is not None for one in questions], dtype=bool)
     return GradedGrid(
         grid=grid,
         instances=[one.name for one in questions],
@@ -122,8 +125,17 @@ def load_grid(
         job_ids=job_ids,
         answers=texts,
         correct=correct,
-        labelled=np.array([one.accepted is not None for one in questions], dtype=bool),
+        labelled=has_label & ~trained_on,
+        trained_on=trained_on,
     )
+
+
+def _trained_on(connection: Connection, run: Run, questions: Ints) -> Bools:
+    """A baseline's run lacks its training questions, and owes nothing to another search's."""
+    codes = found_prompts.training_codes(connection, run.prompt_ids)
+    if not codes or baselines.baseline_of(connection, run):
+        return np.zeros(len(questions), dtype=bool)
+    return np.isin(questions, np.concatenate(list(codes.values())))
 
 
 def _arrange(

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime
 
 import psycopg2
@@ -14,6 +15,7 @@ from orchestrator.store.catalogue import Prompt
 from orchestrator.store.database import insert, lock_ledger
 from orchestrator.store.database import run as execute
 from orchestrator.store.exports import OUTPUT_COLUMNS, Item
+from orchestrator.store.found_prompts import add_unlisted
 from orchestrator.store.runs import Run
 
 _INSTANCE = ("instance_id", "question_digest", "question", "kind", "choices")
@@ -34,17 +36,12 @@ def refusals_as_value_errors() -> Iterator[None]:
 
 def adopt_prompt(connection: Connection, text: str, group: str | None) -> Prompt:
     """This lab's prompt with that text, which is added if there is none."""
-    found = execute(
-        connection,
-        """
-        INSERT INTO ledger.prompts (text, prompt_group)
-        SELECT :text, :group WHERE NOT EXISTS (SELECT FROM ledger.prompts WHERE text = :text);
-        SELECT id, text, prompt_group FROM ledger.prompts WHERE text = :text
-        """,
-        text=text,
-        group=group,
-    )
-    return Prompt(*found.one())
+    prompt = add_unlisted(connection, text)
+    query = """
+        UPDATE ledger.prompts SET prompt_group = :group, listed = true WHERE id = :id AND NOT listed
+    """
+    is_new = execute(connection, query, id=prompt.id, group=group).rowcount
+    return replace(prompt, group=group) if is_new else prompt
 
 
 def adopt_instances(

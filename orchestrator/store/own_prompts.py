@@ -6,22 +6,16 @@ from sqlalchemy import Connection
 
 from orchestrator.store.catalogue import Prompt
 from orchestrator.store.database import run
+from orchestrator.store.found_prompts import add_unlisted
 
 
 def add_prompt(connection: Connection, text: str, group: str | None) -> Prompt:
     """A text that is there already keeps its id, and its group if it has one."""
-    found = run(
-        connection,
-        """
-        INSERT INTO ledger.prompts (text)
-        SELECT :text WHERE NOT EXISTS (SELECT FROM ledger.prompts WHERE text = :text);
-        UPDATE ledger.prompts SET prompt_group = :group WHERE text = :text AND prompt_group IS NULL;
-        SELECT id, text, prompt_group FROM ledger.prompts WHERE text = :text
-        """,
-        text=text,
-        group=group,
-    )
-    return Prompt(*found.one())
+    query = """
+        UPDATE ledger.prompts SET prompt_group = coalesce(prompt_group, :group), listed = true
+        WHERE id = :id RETURNING id, text, prompt_group
+    """
+    return Prompt(*run(connection, query, id=add_unlisted(connection, text).id, group=group).one())
 
 
 def list_sets(connection: Connection) -> dict[str, Sequence[int]]:

@@ -1,4 +1,4 @@
-"""Finding and removing the jobs that no run uses, with their results."""
+"""Finding and removing the jobs that no run or search uses, with their results."""
 
 from dataclasses import dataclass
 from datetime import date
@@ -13,6 +13,7 @@ _AT_ONCE = 5000  # jobs in a transaction, so that a submitter never waits long
 _UNUSED = """
     j.batch IS NULL AND NOT (j.kind = 'token_map' AND j.state = 'done')
     AND NOT EXISTS (SELECT FROM ledger.items WHERE job_id = j.id)
+    AND NOT EXISTS (SELECT FROM ledger.search_jobs WHERE job_id = j.id)
     AND NOT EXISTS (
         SELECT FROM ledger.jobs map JOIN ledger.items ON job_id = map.id
         WHERE map.kind = 'token_map' AND CAST(map.settings ->> 'of' AS bigint) = j.id

@@ -14,6 +14,7 @@ from orchestrator.store.database import lock_ledger, storable
 from orchestrator.store.database import run as execute
 
 RunState = Literal["active", "paused", "cancelled"]
+SEARCH = "search~"  # and a baseline's name: the run that carries its search's present stage
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,13 @@ def list_runs(connection: Connection, name: str | None = None) -> list[Run]:
 def get_run(connection: Connection, name: str) -> Run:
     if found := list_runs(connection, name):
         return found[0]
+    if execute(
+        connection, "SELECT FROM ledger.baselines WHERE name = :name", name=storable(name)
+    ).rowcount:
+        raise NotFound(
+            f"Baseline {name!r} has no run until its search ends. `iapctl baseline show {name}` "
+            f"shows how far it is, and its present jobs are the run {SEARCH}{name}."
+        )
     names = execute(connection, "SELECT name FROM ledger.runs").scalars().all()
     near = difflib.get_close_matches(name, names, n=1)
     guess = f" Did you mean {near[0]!r}?" if near else ""
@@ -70,7 +78,10 @@ def get_run(connection: Connection, name: str) -> Run:
 
 def unused_name(connection: Connection, stem: str) -> str:
     """`stem-1`, `stem-2` and so on. Hold the catalogue's lock."""
-    query = "SELECT name FROM ledger.runs WHERE starts_with(name, :stem)"
+    query = """
+        SELECT name FROM ledger.runs WHERE starts_with(name, :stem)
+        UNION SELECT name FROM ledger.baselines WHERE starts_with(name, :stem)
+    """
     taken = execute(connection, query, stem=f"{stem}-").scalars()
     endings = (name.removeprefix(f"{stem}-") for name in taken)
     return f"{stem}-{1 + max((int(end) for end in endings if end.isdecimal()), default=0)}"

@@ -23,8 +23,10 @@ def clean_text(text: str, what: str, limit: int) -> str:
     return text
 
 
-def read_small_file(path: Path, encoding: str) -> str:
-    """With Unix line ends, and without a byte-order mark."""
+def read_small_file(path: Path, encoding: str | None) -> str:
+    """With Unix line ends, and without a byte-order mark. None is for a format that is UTF-8."""
+    remedy = ", or give --encoding" * bool(encoding)
+    encoding = encoding or "utf-8"
     try:
         with path.open(encoding=encoding) as file:
             text = file.read(_MAX_FILE + 1)
@@ -32,7 +34,7 @@ def read_small_file(path: Path, encoding: str) -> str:
         raise IapError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except (UnicodeError, LookupError) as error:
         raise IapError(
-            f"Cannot read {path} as {encoding} text: {error}. Save it as UTF-8, or give --encoding."
+            f"Cannot read {path} as {encoding} text: {error}. Save it as UTF-8{remedy}."
         ) from None
     if len(text) > _MAX_FILE:
         raise IapError(f"{path} is past the limit of {_MAX_FILE:,} characters. Divide it.")

@@ -50,7 +50,7 @@ DAMAGE = [
     ("not the manifest", lambda f: (f / MANIFEST_FILE).write_text("[]")),
     ("No such file", lambda f: (f / RESULTS_FILE).unlink()),
     ("Give the folder", lambda f: (f / MANIFEST_FILE).unlink()),
-    ("newer iapctl", lambda f: reseal(f, version=2)),
+    ("newer iapctl", lambda f: reseal(f, version=99)),
     ("seed", lambda f: reseal(f, seed="many")),
     ("6 items, not 7", lambda f: reseal(f, items=7)),
     ("columns", lambda f: reseal(f, has_text=False)),

@@ -18,6 +18,7 @@ _DRAWERS = {
     "heads": flows.by_head,
     "time": strategies.against_time,
     "calibration": strategies.threshold_curve,
+    "search": strategies.search_curve,
 }
 # Without dates, the same data gives the same bytes.
 _METADATA = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}

@@ -9,11 +9,14 @@ from matplotlib.ticker import MaxNLocator
 
 from orchestrator.figures.drawing import look
 from orchestrator.figures.record import Record
+from orchestrator.selection import BASELINES
 
 _FAMILIES: dict[str, dict[str, Any]] = {
     "prompt": {"color": look.GREY, "marker": "."},
     "iap": {"color": look.BLUE, "marker": "o"},
     "learned": {"color": look.GREEN, "marker": "D"},
+    "opro": {"color": look.PURPLE, "marker": "^"},
+    "self": {"color": look.PURPLE, "marker": "v"},
     "oracle": {"color": "black", "marker": "*"},
 }
 _CONTROL = {"color": look.VERMILION, "marker": "s"}
@@ -58,7 +61,12 @@ def against_time(figure: Figure, record: Record) -> None:
         axes.plot([], [], linestyle="none", label="single prompts", **_FAMILIES["prompt"])
         axes.legend(loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0, handletextpad=0)
     axes.set(xlabel="Worker seconds per question", ylabel=_ACCURACY)
-    axes.set(xlim=(0, 1.06 * seconds.max()), ylim=_within_percent(axes.get_ylim()))
+    if np.isin(record["strategy"], BASELINES).any():  # A search can cost a thousand times a job.
+        axes.set(xscale="log", xlim=(seconds.min() / 1.3, seconds.max() * 1.3))
+        look.log_ticks(axes.xaxis)
+    else:
+        axes.set_xlim(0, 1.06 * seconds.max())
+    axes.set_ylim(_within_percent(axes.get_ylim()))
     axes.grid(axis="y")
     _name_in_margin(axes, sorted(named, key=lambda one: (one[0], -one[1])))
 
@@ -85,6 +93,20 @@ def threshold_curve(figure: Figure, record: Record) -> None:
     bottom.set_ylim(bottom=0)
     bottom.yaxis.set_major_locator(MaxNLocator(4, integer=True))
     look.log_ticks(bottom.xaxis)
+
+
+def search_curve(figure: Figure, record: Record) -> None:
+    figure.set_size_inches(look.WIDTH, 2.3)
+    axes = figure.subplots()
+    steps = record["step"]
+    axes.plot(steps, 100 * record["accuracy"], ".", color=look.GREY, alpha=0.5, label="a prompt")
+    ends = np.append(steps[1:] != steps[:-1], True)  # each step's last row
+    best = 100 * record["best"][ends]
+    axes.step(steps[ends], best, where="post", color=look.PURPLE, label="the best so far")
+    figure.legend(loc="outside upper center", ncols=2)
+    axes.set(xlabel="Step", ylabel="Training accuracy (%)", ylim=_within_percent(axes.get_ylim()))
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    axes.grid(axis="y")
 
 
 def _style(name: str) -> dict[str, Any]:

@@ -13,7 +13,8 @@ router = APIRouter(route_class=PageRoute)
 
 @router.get("/runs/{name}/figures")
 def figure_page(visit: Visiting, show: str | None = None, odds: bool = False) -> Response:
-    kind = figures.figure_kind(show or figures.FIGURES[0].name)
+    kinds = figures.figures_of(figures.Source(visit.lab.database, visit.run.name))
+    kind = figures.figure_kind(show or kinds[0].name)
     odds, why = odds and kind.has_log_odds, None
     try:
         _file(visit, kind.name, "png", odds)  # Now, since a broken image could not say why.
@@ -21,7 +22,7 @@ def figure_page(visit: Visiting, show: str | None = None, odds: bool = False) ->
         raise
     except IapError as error:
         why = str(error)
-    offered = {"kinds": figures.FIGURES, "formats": figures.MEDIA_TYPES}
+    offered = {"kinds": kinds, "formats": figures.MEDIA_TYPES}
     return page("figures.html", visit=visit, kind=kind, odds=odds, why=why, **offered)
 
 

@@ -9,7 +9,7 @@ from fastapi import Depends, Request
 from orchestrator.dispatch.status import RunStatus, read_status
 from orchestrator.lab import Lab
 from orchestrator.selector.pages.memory import Memory, Value
-from orchestrator.store import runs
+from orchestrator.store import baselines, runs
 from orchestrator.store.progress import Failure
 from orchestrator.store.runs import Run
 
@@ -21,12 +21,13 @@ class Visit:
     run: Run
     status: RunStatus
     failures: list[Failure]
+    rivals: Hashable = ()  # how far the task's baselines are, which reports show too
 
     def recall(self, what: Hashable, work: Callable[[], Value]) -> Value:
         # Results never change once stored, so their counts tell whether anything is new.
         stamp = (self.status.items, self.status.done, self.status.failed, self.run.growing)
         key = (self.run.id, self.run.created_at, what)
-        return self.memory.recall(key, stamp, self.status.moving, work)
+        return self.memory.recall(key, (stamp, self.rivals), self.status.moving, work)
 
 
 def _visit(request: Request, name: str) -> Visit:
@@ -34,7 +35,8 @@ def _visit(request: Request, name: str) -> Visit:
     status = read_status(lab.database, name)
     with lab.database.snapshot() as connection:
         run = runs.get_run(connection, name)
-    return Visit(lab, request.app.state.memory, run, status.runs[0], status.failures)
+        rivals = baselines.progress_on(connection, run.task)
+    return Visit(lab, request.app.state.memory, run, status.runs[0], status.failures, rivals)
 
 
 Visiting = Annotated[Visit, Depends(_visit)]

@@ -1,0 +1,119 @@
+"""`iapctl baseline list`, `show` and `adopt`."""
+
+from collections import Counter
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cli.output import Format, FormatOption, print_json, print_records, print_rows, print_table
+from cli.report import paragraph, percent
+from cli.results import print_block
+from cli.terminal import counted, duration, open_lab, say, write
+
+if TYPE_CHECKING:
+    from orchestrator.store.baselines import Baseline, Entry
+
+app = typer.Typer()
+NameArgument = Annotated[str, typer.Argument(metavar="NAME", help="The baseline's name.")]
+_COLUMNS = ("name", "method", "task", "split", "model", "owner", "searching", "search_jobs")
+
+
+@app.command("list")
+def list_(style: FormatOption = Format.table) -> None:
+    """List the baselines, newest first."""
+    from orchestrator.store.baselines import Baseline, list_baselines
+
+    with open_lab().database.snapshot() as connection:
+        found = list_baselines(connection)
+    if style is Format.table:
+        print_table(_COLUMNS, ([getattr(one, name) for name in _COLUMNS] for one in found))
+    else:
+        print_records(Baseline, found, style)
+
+
+@app.command()
+def show(
+    name: NameArgument,
+    top: Annotated[int, typer.Option(min=1, help="How many of OPRO's prompts to rank.")] = 10,
+    inputs: Annotated[
+        bool, typer.Option("--inputs", help="Add what the model was asked at each stage.")
+    ] = False,
+    style: FormatOption = Format.table,
+) -> None:
+    """Show a baseline's search, finished or not. JSON and CSV hold its whole log."""
+    from orchestrator.baselines.opro import Opro
+    from orchestrator.store import baselines
+
+    with open_lab().database.snapshot() as connection:
+        baseline = baselines.get_baseline(connection, name)
+        log = baselines.read_log(connection, baseline, inputs)
+    if style is Format.json:
+        print_json(asdict(baseline) | {"log": log})
+        return
+    if style is Format.csv:
+        print_records(baselines.Entry, log, style)
+        return
+    _print_summary(baseline)
+    if baseline.method == Opro.name:
+        _print_opro(baseline, log, top)
+    else:
+        for one in log:
+            _print_input(one)
+            print_block(f"{one.stage.title()}. {one.note or ''}".strip(), one.text or "")
+    if baseline.prompt is not None:
+        print_block("The prompt that it found:", baseline.prompt)
+
+
+@app.command()
+def adopt(
+    name: NameArgument,
+    top: Annotated[int, typer.Option(min=1, help="How many of its best prompts.")] = 3,
+    group: Annotated[str, typer.Option(help="A name that --prompts accepts.")] = "opro",
+    style: FormatOption = Format.table,
+) -> None:
+    """Add OPRO's best prompts to the lab's, so that IAP can choose among them."""
+    from orchestrator.baselines import adopting
+
+    added = adopting.adopt(open_lab().database, name, top, group)
+    rows = [(prompt.id, prompt.group, share, prompt.text) for prompt, share in added]
+    print_rows(("id", "group", "training_accuracy", "text"), rows, style)
+    ids = ",".join(str(prompt.id) for prompt, _ in added)
+    say(f"Use `--prompts paper,{ids}`. Reports leave out the questions that the search trained on.")
+
+
+def _print_summary(baseline: "Baseline") -> None:
+    took = "has taken" if baseline.searching else "took"
+    paragraph(
+        f"Baseline {baseline.name}: {baseline.method} for {baseline.task} ({baseline.split}) on "
+        f"{baseline.model}, from {counted(len(baseline.training_ids), 'question')} of "
+        f"{baseline.settings.get('train_split')}. Its search {took} "
+        f"{counted(baseline.search_jobs, 'job')}, {counted(baseline.search_tokens, 'token')} and "
+        f"{duration(baseline.search_seconds)} of workers' time."
+    )
+    if baseline.searching:
+        paragraph(
+            "The search is not over. It goes on while the command that started it is running."
+        )
+
+
+def _print_opro(baseline: "Baseline", log: "list[Entry]", top: int) -> None:
+    from orchestrator.baselines.opro import PROPOSE, ranked
+
+    proposed = [one for one in log if one.stage == PROPOSE]
+    dropped = Counter(one.note for one in proposed if one.note)
+    reasons = ", ".join(f"{count:,} {note}" for note, count in dropped.most_common())
+    paragraph(
+        f"In {log[-1].step if log else 0:,} of its {baseline.settings.get('steps')} steps it made "
+        f"{counted(len(proposed), 'proposal')}, and dropped {reasons or 'none'}."
+    )
+    for one in {one.step: one for one in proposed}.values():
+        _print_input(one)
+    write()
+    rows = [(one.step, percent(one.accuracy), one.text) for one in ranked(log)[:top]]
+    print_table(("step", "training accuracy", "prompt"), rows)
+
+
+def _print_input(entry: "Entry") -> None:
+    if entry.input is not None:
+        print_block(f"The input of step {entry.step}:", entry.input)

@@ -1,0 +1,141 @@
+"""OPRO (Yang et al. 2023): a model proposes prompts from earlier ones and their training scores."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+from orchestrator.baselines.stages import SCORE, Found, Score, Write, after_thinking, check_ranges
+from orchestrator.dispatch.planning import MOST_NEW_TOKENS
+from orchestrator.dispatch.prompts import MOST_PROMPTS
+from orchestrator.errors import IapError
+from orchestrator.store.baselines import Entry, Finished
+from orchestrator.tasks.texts import MAX_PROMPT, clean_text
+
+PROPOSE = "propose"
+_OPEN, _CLOSE = "<prompt>", "</prompt>"
+_META_PROMPT = """\
+A language model answers questions of one kind. With each question it gets the same prompt, \
+a short text that sets it reasoning. We are looking for the prompt that makes it right most often.
+{examples}
+These prompts have been tried. A score is the percentage of right answers, and the best come last.
+
+{scored}
+
+Write one new prompt that would score higher than all of these, and that differs from each. \
+It must suit every question of this kind, so it must not mention or answer any one of them. \
+Keep it short, and put it between {open} and {close}."""
+
+
+@dataclass(frozen=True)
+class Opro:
+    """The defaults are its authors'. None for the training options leaves them to the task."""
+
+    name: ClassVar[str] = "opro"
+
+    start: tuple[str, ...] = ("Let's solve the problem.",)
+    steps: int = 200
+    proposals: int = 8  # in each step
+    best_shown: int = 20
+    examples: int = 3
+    temperature: float = 1.0
+    max_characters: int = 500
+    proposal_tokens: int = 200
+    train_share: float | None = None
+    train_limit: int | None = None
+
+    def __post_init__(self) -> None:
+        check_ranges(
+            self,
+            steps=(0, 10_000),
+            proposals=(1, MOST_PROMPTS),
+            best_shown=(1, 1000),
+            examples=(0, 100),
+            temperature=(0, 10),
+            max_characters=(1, MAX_PROMPT),
+            proposal_tokens=(1, MOST_NEW_TOKENS),
+            train_share=(0.0001, 1),
+            train_limit=(1, 1_000_000),
+        )
+        start = tuple(dict.fromkeys(clean_text(one, "--start", MAX_PROMPT) for one in self.start))
+        if not 1 <= len(start) <= MOST_PROMPTS:
+            raise IapError(f"--start gives {len(start)} prompts. Give from 1 to {MOST_PROMPTS}.")
+        object.__setattr__(self, "start", start)
+
+    def next_stage(
+        self, log: Sequence[Entry], questions: Sequence[str], seed: int
+    ) -> Write | Score | Found:
+        if not log:
+            return Score(0, self.start)
+        last = log[-1]
+        kept = (one for one in log if (one.step, one.stage, one.note) == (last.step, PROPOSE, None))
+        if last.stage == PROPOSE and (prompts := tuple(str(one.text) for one in kept)):
+            return Score(last.step, prompts)
+        best = ranked(log)
+        if last.step >= self.steps:
+            return Found(str(best[0].text))
+        step = last.step + 1
+        places = sorted(range(len(questions)), key=lambda i: _seed(seed, step, "example", i))
+        return Write(
+            step=step,
+            stage=PROPOSE,
+            input=_meta_prompt(
+                best[: self.best_shown], [questions[i] for i in places[: self.examples]]
+            ),
+            opening=_OPEN,
+            tokens=self.proposal_tokens,
+            temperature=float(self.temperature),
+            seeds=tuple(_seed(seed, step, "proposal", i) for i in range(self.proposals)),
+            stop=_CLOSE,
+        )
+
+    def read(self, stage: Write, jobs: Sequence[Finished], log: Sequence[Entry]) -> list[Entry]:
+        seen = {_folded(str(one.text)) for one in log if one.stage == SCORE}
+        entries = []
+        for job in jobs:
+            output = after_thinking(job.output) or job.output
+            text = output.partition(_CLOSE)[0].rpartition(_OPEN)[2].strip()
+            note = self._objection(text, job.stop_reason, seen)
+            if note is None:
+                seen.add(_folded(text))
+            entries.append(stage.entry(job, text, note))
+        return entries
+
+    def _objection(self, text: str, stop_reason: str, seen: set[str]) -> str | None:
+        if len(text) > self.max_characters:
+            return "too long"
+        if stop_reason in ("budget", "context"):
+            return "unfinished"
+        if not text:
+            return "empty"
+        return "repeat" if _folded(text) in seen else None
+
+
+PRESETS = {"paper": Opro(), "small": replace(Opro(), steps=3, proposals=3, train_limit=10)}
+
+
+def ranked(log: Sequence[Entry]) -> list[Entry]:
+    """The scored prompts, best first. A tie goes to the earliest."""
+    scored = (one for one in log if one.stage == SCORE)
+    return sorted(scored, key=lambda one: -one.accuracy)
+
+
+def _meta_prompt(best: Sequence[Entry], questions: Sequence[str]) -> str:
+    examples = "".join(f"\nQuestion: {question}\n" for question in questions)
+    return _META_PROMPT.format(
+        examples=examples and f"\nHere are some of the questions.\n{examples}",
+        scored="\n\n".join(
+            f"{_OPEN}{one.text}{_CLOSE}\nScore: {100 * one.accuracy:.0f}" for one in reversed(best)
+        ),
+        open=_OPEN,
+        close=_CLOSE,
+    )
+
+
+def _seed(*parts: object) -> int:
+    """48 bits, which JSON carries exactly in any language."""
+    return int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:6])
+
+
+def _folded(text: str) -> str:
+    return " ".join(text.split())

@@ -1,0 +1,68 @@
+"""What a search can ask for next. A method decides that from its log alone, with no I/O.
+
+It sees the training questions without their gold answers.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from orchestrator.answers import THINK_CLOSE
+from orchestrator.errors import IapError
+from orchestrator.store.baselines import Entry, Finished
+
+SCORE = "score"
+
+
+@dataclass(frozen=True)
+class Write:
+    """Have the proposing model write one text for each seed."""
+
+    step: int
+    stage: str
+    input: str
+    opening: str  # the reply's first words
+    tokens: int
+    temperature: float | None = None  # None is greedy
+    seeds: tuple[int | None, ...] = (None,)
+    stop: str | None = None
+
+    def entry(self, job: Finished, text: str, note: str | None) -> Entry:
+        cost = job.generated_tokens, job.seconds
+        return Entry(self.step, self.stage, text, 1, *cost, note=note, input=self.input)
+
+
+@dataclass(frozen=True)
+class Score:
+    """Have the answering model try these prompts on every training question."""
+
+    step: int
+    prompts: tuple[str, ...]
+    stage: str = SCORE
+
+    def entries(self, jobs: Sequence[Finished]) -> list[Entry]:
+        def entry(prompt: str) -> Entry:
+            own = [job for job in jobs if job.prompt == prompt]
+            cost = sum(job.generated_tokens for job in own), sum(job.seconds for job in own)
+            right = sum(job.correct for job in own)
+            return Entry(self.step, self.stage, prompt, len(own), *cost, right_answers=right)
+
+        return [entry(prompt) for prompt in self.prompts]
+
+
+@dataclass(frozen=True)
+class Found:
+    """The search is over."""
+
+    prompt: str
+
+
+def after_thinking(output: str) -> str | None:
+    """What follows a think block; None if the text closes none."""
+    return output.rpartition(THINK_CLOSE)[2] if THINK_CLOSE in output else None
+
+
+def check_ranges(options: object, **ranges: tuple[float, float]) -> None:
+    for name, (least, most) in ranges.items():
+        if (value := getattr(options, name)) is not None and not least <= value <= most:
+            flag = name.replace("_", "-")
+            raise IapError(f"--{flag} {value} is out of range. Give from {least:,} to {most:,}.")

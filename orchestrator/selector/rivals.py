@@ -1,0 +1,79 @@
+"""Finding the baselines that belong beside a run, and loading runs so that they can be paired."""
+
+from collections.abc import Collection, Hashable, Sequence
+
+from sqlalchemy import Connection
+
+from orchestrator.errors import IapError
+from orchestrator.selection import BASELINES, GradedRun, Search, StrategyResult
+from orchestrator.store import baselines, runs
+from orchestrator.store.baselines import Baseline
+from orchestrator.store.grids import GradedGrid, load_grid
+from orchestrator.store.runs import Run
+
+# Self-Discover has its own layout, and a recogniser's version changes no rationale.
+_FREE_TO_DIFFER = ("layout", "recogniser")
+
+
+def instance_keys(graded: GradedGrid) -> list[Hashable]:
+    """Ids alone could pair two tasks' unrelated rows."""
+    return list(zip(graded.instances, graded.grid.questions.tolist(), strict=True))
+
+
+def pairable(graded: GradedGrid, baseline: Baseline | None) -> GradedRun:
+    search = None
+    if baseline:
+        cost = baseline.search_jobs, baseline.search_tokens, baseline.search_seconds
+        search = Search(baseline.name, baseline.method, len(baseline.training_ids), *cost)
+    return GradedRun(graded.grid, graded.correct, graded.labelled, instance_keys(graded), search)
+
+
+def find_rivals(
+    connection: Connection, run: Run, keys: Collection[Hashable], names: Sequence[str] | None
+) -> tuple[list[GradedRun], list[str]]:
+    """The named baselines, with notices. Without names: for each method, of the baselines with
+    the run's model, task and settings, the one that has answered most of its questions."""
+    if names is None:
+        found = [one for one in baselines.list_baselines(connection) if one.task == run.task]
+        found = [one for one in found if not one.searching]
+    else:
+        found = [baselines.get_baseline(connection, name) for name in dict.fromkeys(names)]
+        if len({one.method for one in found}) < len(found):
+            raise IapError("A report has one row for each method. Name one baseline of each.")
+    wanted = set(keys)
+    best: dict[str, tuple[int, GradedRun, list[str]]] = {}
+    for baseline in found:  # newest first, which settles a tie
+        own = runs.get_run(connection, baseline.name)
+        differing = _differences(run, own)
+        if names is None and (differing or own.split != run.split):
+            continue
+        graded = load_grid(connection, own)
+        rival = pairable(graded, baseline)
+        shared = len(wanted & rival.rows().keys())
+        notices = [f"Baseline {own.name} differs from this run in its {', '.join(differing)}."]
+        notices *= bool(differing)
+        if len(graded.grid) < own.instances:
+            notices.append(f"Baseline {own.name} is unfinished, so its quick answers come first.")
+        if (names or shared) and (baseline.method not in best or shared > best[baseline.method][0]):
+            best[baseline.method] = shared, rival, notices
+    chosen = [best[method] for method in BASELINES if method in best]
+    return [rival for _, rival, _ in chosen], [one for *_, notices in chosen for one in notices]
+
+
+def search_notes(results: Sequence[StrategyResult]) -> list[str]:
+    return [
+        f"{one.name} is baseline {search.baseline}, graded on {one.questions:,} questions that it "
+        f"was not trained on. Its cost includes its search, spread over those: {search.jobs:,} "
+        f"jobs, {search.tokens:,} tokens and {search.seconds:,.0f} s."
+        for one in results
+        if (search := one.search)
+    ]
+
+
+def _differences(run: Run, other: Run) -> list[str]:
+    def aspects(one: Run) -> dict[str, object]:
+        model = {"model": one.model.revision, "dtype": one.model.dtype, "method": one.model.method}
+        return model | {k: v for k, v in one.settings.items() if k not in _FREE_TO_DIFFER}
+
+    ours, theirs = aspects(run), aspects(other)
+    return [name for name in ours | theirs if ours.get(name) != theirs.get(name)]
