@@ -7,7 +7,9 @@ import sys
 import typer
 
 from cli import (
+    baseline,
     exchange,
+    experiment,
     material,
     operation,
     plot,
@@ -31,7 +33,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for group in (
-    *(submit, status, runs, results, selection, material),
+    *(submit, status, runs, results, selection, baseline, experiment, material),
     *(sql, plot, exchange, operation, worker, serve),
 ):
     app.add_typer(group.app)

@@ -1,0 +1,147 @@
+"""`iapctl experiment`."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cli.options import PATIENCE, PatienceOption, PriorityOption
+from cli.output import Format, FormatOption, print_records, print_table
+from cli.terminal import counted, duration, open_lab, say
+from orchestrator.errors import IapError
+
+if TYPE_CHECKING:
+    from orchestrator.experiment.config import Cell
+    from orchestrator.experiment.planning import CellPlan
+    from orchestrator.lab import Lab
+
+app = typer.Typer()
+_LINE_SECONDS = 30
+
+
+@app.command()
+def experiment(
+    config: Annotated[
+        str, typer.Argument(metavar="CONFIG", help="A TOML file, or a shipped one: small or paper.")
+    ],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="For the tables and figures. Default: NAME.")
+    ] = None,
+    model: Annotated[
+        list[str] | None, typer.Option(help="In place of the config's; repeat it for more.")
+    ] = None,
+    name: Annotated[
+        str | None, typer.Option(help="The start of its runs' names. Default: the config's.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only estimate the jobs and their time.")
+    ] = False,
+    export: Annotated[
+        bool, typer.Option("--export", help="Also export every run without text, to DIR/exports.")
+    ] = False,
+    pool_heads: Annotated[
+        bool, typer.Option("--pool-heads", help="With --export: keep each layer's mean only.")
+    ] = False,
+    exports: Annotated[
+        Path | None,
+        typer.Option("--from", metavar="DIR", help="Import these exports, and run no model."),
+    ] = None,
+    priority: PriorityOption = 0,
+    patience: PatienceOption = PATIENCE,
+    style: FormatOption = Format.table,
+) -> None:
+    """Run the paper's whole grid, and write its tables and figures.
+
+    After an interruption, the same command carries on.
+    """
+    from cli import experiment_files
+    from orchestrator.experiment.config import read_config
+    from orchestrator.experiment.planning import plan_experiment
+
+    if pool_heads and not export:
+        raise IapError("--pool-heads says how to export. Add --export, or leave it out.")
+    if dry_run and exports:
+        raise IapError("--from runs no job, so there is nothing to estimate. Leave out --dry-run.")
+    chosen = read_config(config, name, model)
+    lab, cells, folder = open_lab(), chosen.cells(), out or Path(chosen.name)
+    if dry_run:
+        _print_estimates(lab, plan_experiment(lab, chosen, priority), style)
+        return
+    plans = [] if exports else plan_experiment(lab, chosen, priority)
+    experiment_files.save(folder, {})  # Now, and not after hours of work, if it cannot be written.
+    if exports:
+        experiment_files.import_runs(lab, cells, exports)
+    else:
+        _run(lab, plans, patience)
+    whole = _tell_ending(lab, cells)
+    experiment_files.write_results(lab, cells, folder, None if exports else patience, style)
+    if export and whole:
+        experiment_files.export_runs(lab, cells, folder / "exports", pool_heads)
+    raise typer.Exit(0 if whole else 1)
+
+
+def _run(lab: "Lab", plans: Sequence["CellPlan"], patience: float) -> None:
+    from orchestrator.experiment import running
+
+    cells, told = [plan.cell for plan in plans], time.monotonic()
+    say(f"The experiment has {counted(sum(len(cell.runs) for cell in cells), 'run')}.")
+    try:
+        for _ in running.run_experiment(lab, plans, patience):
+            if time.monotonic() - told >= _LINE_SECONDS:
+                say(_progress(lab, cells))
+                told = time.monotonic()
+    except KeyboardInterrupt:
+        say("\nThe jobs that are queued go on. The same command carries on from there.")
+        raise typer.Exit(130) from None
+
+
+def _progress(lab: "Lab", cells: Sequence["Cell"]) -> str:
+    from orchestrator.experiment.running import is_done, statuses
+
+    found = statuses(lab, cells)
+    done = sum(is_done(name, status) for name, status in found.items())
+    known = [status for status in found.values() if status]
+    jobs = f"{sum(run.done for run in known):,} of the {sum(run.items for run in known):,} jobs"
+    return f"{done} of {len(found)} runs are done, and {jobs} that are known so far."
+
+
+def _tell_ending(lab: "Lab", cells: Sequence["Cell"]) -> bool:
+    from orchestrator.experiment.running import is_done, statuses
+
+    lacking = [name for name, status in statuses(lab, cells).items() if not is_done(name, status)]
+    if lacking:
+        say(
+            f"Not finished: {', '.join(lacking)}. `iapctl status` shows any failures, and the same "
+            "command tries again. The files hold what there is."
+        )
+    return not lacking
+
+
+def _print_estimates(lab: "Lab", plans: Sequence["CellPlan"], style: Format) -> None:
+    from orchestrator.experiment.estimating import Estimate, estimate
+
+    found = estimate(lab, plans)
+    if style is not Format.table:
+        print_records(Estimate, found, style)
+        return
+    print_table(
+        ("run", "questions", "jobs", "to do", "time", "time to do", "from"),
+        (
+            (
+                *(one.run, one.questions, one.jobs, one.to_do),
+                *(duration(one.seconds), duration(one.seconds_to_do), one.basis),
+            )
+            for one in found
+        ),
+    )
+    jobs, to_do = sum(one.jobs for one in found), sum(one.to_do for one in found)
+    line = f"{jobs:,} jobs at most, {to_do:,} to do."
+    if all(one.seconds is not None for one in found):
+        whole, left = (
+            duration(sum(getattr(one, field) for one in found))
+            for field in ("seconds", "seconds_to_do")
+        )
+        line += f" One worker would take about {left}, or {whole} with nothing stored."
+    say(line)

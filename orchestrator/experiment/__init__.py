@@ -1,0 +1,1 @@
+"""The paper's whole experiment from one config file: its runs, their time, and its claims."""

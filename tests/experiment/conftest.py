@@ -1,0 +1,3 @@
+from tests.baselines.conftest import hand, sums
+
+__all__ = ["hand", "sums"]

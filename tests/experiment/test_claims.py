@@ -1,0 +1,82 @@
+"""The verdicts on made-up runs, in which the paper is right, is wrong, or there is only noise."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from orchestrator.experiment.claims import weigh_claims
+from orchestrator.experiment.measures import Sample
+from orchestrator.selection.statistics import compare, pooled
+from tests.selection.grids import full, gold, graded
+
+
+def claims(*grids):
+    reports = [graded(grid, tuned=False) for grid in grids]
+    samples = [Sample(*grid.graded(*gold(grid))) for grid in grids]
+    return {one.claim: one for one in weigh_claims(reports, samples)}
+
+
+def scaled(grid, factor):
+    """With its flows by head [N, P, L, H, 3] multiplied."""
+    heads = grid.head_flows * factor
+    flows = heads.mean(axis=(2, 3), dtype=float) * grid.doubt()[..., None]
+    return replace(grid, head_flows=heads, layer_flows=heads.mean(axis=3), flows=flows)
+
+
+def noise(seed, n=80):
+    return full(np.random.default_rng(seed), n, p=9, layers=7, heads=6, gaps=0.03)
+
+
+def verdicts(found, *sources):
+    return {one.verdict for one in found.values() if one.source in sources and one.questions}
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(3, "supported"), (1 / 3, "contradicted")])
+def test_flows_that_follow_the_answer_decide_the_main_claims(factor, verdict):
+    grids = [noise(0), scaled(noise(1), 1000)]  # Tasks differ in scale.
+    grids[1] = replace(grids[1], questions=grids[1].questions + 80)
+    found = claims(
+        *(scaled(g, np.where(g.answers == 0, factor, 1)[..., None, None, None]) for g in grids)
+    )
+    assert verdicts(found, "Table 1", "Figure 2", "Figure 3") == {verdict}
+    ratio = found["i_qr is higher when the answer is right"]
+    assert ratio.ci_low < factor < ratio.ci_high
+    assert found["IAP-mv beats the best single prompt"].questions == 160
+    absent = found["IAP-mv beats OPRO"]
+    assert (absent.value, absent.verdict) == (None, "undecided")
+
+
+@pytest.mark.parametrize(("layer", "verdict"), [(0, "supported"), (5, "contradicted")])
+def test_the_place_of_the_strong_heads_decides_the_claims_on_depth(layer, verdict):
+    factor = np.ones((7, 6, 3))
+    factor[layer, :2, :2] = 40
+    found = claims(scaled(noise(2), factor))
+    assert found["i_qp peaks in shallow layers"].verdict == verdict
+    assert found["Those heads are in shallow layers"].verdict == verdict
+    assert found["i_qr is flat, within a factor of 2"].verdict == "contradicted"
+    spread = "Particular heads carry the question's flows, while i_pr is spread"
+    assert found[spread].verdict == "supported"
+
+
+def test_noise_seldom_supports_a_claim():
+    # Noise is flat, and IAP-mv runs every prompt. Those two claims are true of it.
+    true = ("i_qr is flat, within a factor of 2", "IAP-mv is slower than IAP-ss")
+    judged = [
+        one for seed in range(20) for one in claims(noise(seed, 30)).values() if one.questions
+    ]
+    assert np.mean([one.verdict == "supported" for one in judged if one.claim not in true]) < 0.04
+    assert all(one.verdict == "supported" for one in judged if one.claim == true[0])
+
+
+def test_a_run_that_is_too_small_decides_nothing_about_flows():
+    for grid in (noise(0, 1), noise(0).take(np.arange(0))):
+        assert verdicts(claims(grid), "Table 1", "Figure 2", "Figure 3", "Figure 5") == set()
+
+
+def test_pooling_is_comparing_all_the_questions_at_once():
+    first, second = np.array([1.0, 1, 0, -1]), np.array([0.0, 0, 1, 0, 0])
+    assert pooled([compare(first), compare(second)]) == compare(
+        np.array([1.0] * 3 + [-1] + [0] * 5)
+    )
+    assert pooled([compare(first, 2.0), compare(second)]).inflation == 1.75
