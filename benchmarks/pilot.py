@@ -5,20 +5,54 @@ python -m benchmarks.pilot RUN [--json]
 
 import argparse
 import sys
+from collections.abc import Iterator
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 
 from cli.output import print_json, print_table
 from cli.report import accuracy, difference, paragraph
 from cli.terminal import open_lab
 from orchestrator.errors import IapError
-from orchestrator.selection import RecipeComparison, compare_recipes
+from orchestrator.selection import CANDIDATES, RecipeComparison, compare_recipes, strategies
+from orchestrator.selection.estimator import features
+from orchestrator.selection.fitting import FOLDS, assign_folds
+from orchestrator.selection.statistics import within_question_auroc
 from orchestrator.store import grids, runs
+from orchestrator.store.grids import GradedGrid
+
+
+def load(name: str) -> tuple[GradedGrid, int]:
+    """With the run's seed."""
+    with open_lab().database.snapshot() as connection:
+        run = runs.get_run(connection, name)
+        return grids.load_grid(connection, run, {"layer_flows"}), run.seed
 
 
 def pilot(name: str) -> RecipeComparison:
-    with open_lab().database.snapshot() as connection:
-        run = runs.get_run(connection, name)
-        graded = grids.load_grid(connection, run, {"layer_flows"})
-    return compare_recipes(graded.grid, graded.correct, graded.labelled, run.seed)
+    graded, seed = load(name)
+    return compare_recipes(graded.grid, graded.correct, graded.labelled, seed)
+
+
+def trees(name: str) -> Iterator[tuple[str, str, str]]:
+    """learned-mv's accuracy and AUROC in the same folds, with trees in place of the regression."""
+    graded, seed = load(name)
+    grid, correct = graded.grid.graded(graded.correct, graded.labelled)
+    rich = next(recipe for recipe in CANDIDATES if recipe.name == "rich")
+    prompts = np.broadcast_to(np.eye(len(grid.prompt_ids)), (*correct.shape, correct.shape[1]))
+    x = np.dstack([*features(grid, rich).values(), prompts])
+    folds = assign_folds(grid.questions, seed)[:, None]
+    for title, model in (
+        ("random forest", RandomForestClassifier(200, min_samples_leaf=10, random_state=0)),
+        ("boosted trees", HistGradientBoostingClassifier(max_iter=30, max_depth=2, random_state=0)),
+    ):
+        weights = np.full(correct.shape, -np.inf)
+        for fold in range(FOLDS):
+            fitted, held = grid.answered & (folds != fold), grid.answered & (folds == fold)
+            weights[held] = model.fit(x[fitted], correct[fitted]).predict_proba(x[held])[:, -1]
+        right = strategies.weighted_vote(grid.answers, weights).hits(correct)
+        areas = within_question_auroc(weights, correct, grid.answered)
+        yield title, f"{right.mean():.1%}", f"{areas.mean():.2f}"
 
 
 def show(found: RecipeComparison) -> None:
@@ -61,6 +95,9 @@ def main() -> None:
     except IapError as error:
         sys.exit(f"Error: {error}")
     (print_json if arguments.json else show)(found)
+    if not arguments.json:
+        print()
+        print_table(("on rich's features", "learned-mv", "AUROC"), trees(arguments.run))
 
 
 if __name__ == "__main__":
