@@ -14,7 +14,7 @@ from orchestrator.answers import Kind
 from orchestrator.dispatch import models
 from orchestrator.dispatch.identity import METHOD_VERSION, Generation
 from orchestrator.dispatch.methods import check_fit
-from orchestrator.dispatch.planning import DTYPES, LAYOUTS, MOST_NEW_TOKENS
+from orchestrator.dispatch.planning import LAYOUTS, MOST_NEW_TOKENS, check_dtype
 from orchestrator.errors import IapError
 from orchestrator.local import fast_dtype
 from orchestrator.paper import PAPER_PROMPTS
@@ -64,8 +64,7 @@ class LocalModel:
     ) -> None:
         from workers.engine.loading import load_engine
 
-        if dtype not in (None, *DTYPES):
-            raise IapError(f"There is no dtype {dtype!r}. Use one of: {', '.join(DTYPES)}.")
+        check_dtype(dtype)
         settings = load_settings()
         found = models.resolve(fspath(model or settings.model), settings.cache_dir)
         folder = models.fetch(found.name, found.revision, settings.cache_dir, tqdm)

@@ -121,3 +121,9 @@ COMMENT ON COLUMN public.search_log.accuracy IS 'Of a scored prompt, on the trai
 COMMENT ON COLUMN public.search_log.jobs IS 'The jobs that the row needed.';
 COMMENT ON COLUMN public.search_log.generated_tokens IS 'The tokens that they generated.';
 COMMENT ON COLUMN public.search_log.seconds IS 'The workers'' time that they took.';
+
+-- The commands and the manual call these runs live.
+COMMENT ON COLUMN public.runs.items IS 'Instances times prompts; fewer in a live run.';
+COMMENT ON COLUMN public.runs.growing IS 'Whether it is a live run that may yet gain items.';
+COMMENT ON VIEW public.prompt_accuracy IS 'A row for each prompt of each run, over its finished items. In a live or unfinished run, prompts have met different questions and cannot be compared.';
+COMMENT ON COLUMN public.selections.fitted_on IS 'The calibration was fitted on this question or an identical one, or a search found one of the run''s prompts on it. Leave such rows out of accuracy.';

@@ -111,6 +111,11 @@ def choose_generation(
     return Generation(layout, max_new_tokens, system or None, f"\n{trigger}" if trigger else None)
 
 
+def check_dtype(dtype: str | None) -> None:
+    if dtype not in (None, *DTYPES):
+        raise IapError(f"There is no dtype {dtype!r}. Use one of: {', '.join(DTYPES)}.")
+
+
 def check_name(name: str, of: str = "run") -> None:
     """Names go into URLs, file names and suggested commands, so they need no quoting."""
     if not _NAME.fullmatch(name):

@@ -10,11 +10,11 @@ from orchestrator.dispatch.dispatcher import reconcile
 from orchestrator.dispatch.identity import Generation
 from orchestrator.dispatch.methods import method_of
 from orchestrator.dispatch.planning import (
-    DTYPES,
     MOST_NEW_TOKENS,
     PAPER_PROMPTS,
     Plan,
     RunRequest,
+    check_dtype,
     choose_model,
 )
 from orchestrator.dispatch.prompts import find_prompts
@@ -105,8 +105,7 @@ def reply(database: Database, name: str, notes: tuple[str, ...] = ()) -> Reply:
 
 def _plan(lab: Lab, asked: Question) -> Plan:
     instance = pose(asked.question, asked.kind, asked.choices)
-    if asked.dtype not in (None, *DTYPES):
-        raise IapError(f"There is no dtype {asked.dtype!r}. Use one of: {', '.join(DTYPES)}.")
+    check_dtype(asked.dtype)
     if not 0 <= (asked.max_new_tokens or 0) <= MOST_NEW_TOKENS:
         raise IapError(
             f"A budget of {asked.max_new_tokens} tokens is out of range. "

@@ -1,5 +1,6 @@
 """A run's report, and the comparison of two runs."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -25,6 +26,9 @@ from orchestrator.store.database import Database
 from orchestrator.store.grids import ALL_FLOWS, GradedGrid, load_grid
 from orchestrator.store.runs import Run
 from orchestrator.store.selections import Method
+
+# Held by a request of the service while it may have a large run's flows by head in memory.
+HEAVY = threading.BoundedSemaphore(2)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,6 @@
 """The JSON routes."""
 
 import asyncio
-import threading
 import time
 from dataclasses import dataclass, replace
 from typing import Annotated, Generic, TypeVar
@@ -18,7 +17,7 @@ from orchestrator.selector import asking
 from orchestrator.selector.asking import Question, Reply
 from orchestrator.selector.calibrating import StoredCalibration
 from orchestrator.selector.client import Client, Submitted
-from orchestrator.selector.reports import PairedRuns, Report
+from orchestrator.selector.reports import HEAVY, PairedRuns, Report
 from orchestrator.selector.selecting import Selected
 from orchestrator.store import results, runs, selections
 from orchestrator.store.baselines import Baseline
@@ -29,8 +28,6 @@ from orchestrator.store.selections import StoredChoice, StoredSelection
 Item = TypeVar("Item")
 _PAGE, _MOST_ITEMS = 100, 1000
 _POLL_SECONDS = 0.1
-# Each may hold a large run's flows by head. More requests wait their turn.
-_HEAVY = threading.BoundedSemaphore(2)
 # A misspelt field would otherwise run another experiment than was meant.
 _exact = with_config(ConfigDict(extra="forbid"))
 
@@ -150,14 +147,14 @@ def report(
     baseline: Annotated[list[str] | None, Query(description="Default: those that suit it.")] = None,
 ) -> Report:
     """Without a calibration, fitted strategies are cross-fitted."""
-    with _HEAVY:
+    with HEAVY:
         return iap.report(run, calibration=calibration, tuned=tuned, baselines=baseline)
 
 
 @router.get("/runs/{first}/compare/{second}", tags=["reports"])
 def compare(iap: Iap, first: str, second: str, tuned: bool = True) -> PairedRuns:
     """Differences are the second run less the first."""
-    with _HEAVY:
+    with HEAVY:
         return iap.compare(first, second, tuned=tuned)
 
 
@@ -174,7 +171,7 @@ def list_calibrations(iap: Iap, window: Paging) -> Page[CalibrationInfo]:
 
 @router.post("/calibrations", tags=["calibrations"], status_code=201)
 def calibrate(iap: Iap, wanted: NewCalibration) -> StoredCalibration:
-    with _HEAVY:
+    with HEAVY:
         return iap.calibrate(wanted.run, wanted.name)
 
 
@@ -187,7 +184,7 @@ def get_calibration(iap: Iap, name: str) -> StoredCalibration:
 def select(iap: Iap, run: str, wanted: NewSelection) -> Selected:
     """Apply a strategy and store its choices. The response holds the first 100 of them."""
     by_hand = Overrides(wanted.lambdas, wanted.layers, wanted.heads, wanted.k, wanted.threshold)
-    with _HEAVY:
+    with HEAVY:
         made = iap.select(run, wanted.strategy, calibration=wanted.calibration, overrides=by_hand)
     return replace(made, choices=made.choices[:_PAGE])
 

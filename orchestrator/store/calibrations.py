@@ -1,6 +1,5 @@
 """Calibrations, which never change and outlive their runs."""
 
-import difflib
 import json
 from dataclasses import dataclass
 from datetime import datetime
@@ -16,6 +15,7 @@ from orchestrator.store.catalogue import Model
 from orchestrator.store.database import run as execute
 from orchestrator.store.database import storable
 from orchestrator.store.runs import Run
+from orchestrator.tasks.catalog import near_match
 
 
 @dataclass(frozen=True)
@@ -103,8 +103,7 @@ def list_calibrations(connection: Connection, name: str | None = None) -> list[C
 def get_calibration(connection: Connection, name: str) -> tuple[CalibrationInfo, Calibration]:
     found = list_calibrations(connection, name)
     if not found:
-        near = difflib.get_close_matches(name, [c.name for c in list_calibrations(connection)], 1)
-        guess = f" Did you mean {near[0]!r}?" if near else ""
+        guess = near_match(name, (one.name for one in list_calibrations(connection)))
         raise NotFound(
             f"There is no calibration named {name!r}.{guess} `iapctl calibration list` lists them."
         )

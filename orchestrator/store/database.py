@@ -1,8 +1,7 @@
 """Connections, transactions and the locks that order them."""
 
 import json
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,12 +10,12 @@ from sqlalchemy import Connection, CursorResult, create_engine, make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from orchestrator.errors import IapError, Unreachable
+from orchestrator.tasks.texts import UNSTORABLE
 from orchestrator.urls import masked
 
 _LEDGER_LOCK, _CATALOGUE_LOCK, _SCHEMA_LOCK = range(0x1A9C71_00, 0x1A9C71_03)
 # A process that freezes inside a transaction holds its locks for no longer than this.
 _FROZEN_SECONDS = 10
-_NOT_STORABLE = re.compile("[\0\ud800-\udfff]")
 _LOST = (
     psycopg2.OperationalError,
     psycopg2.InterfaceError,
@@ -169,6 +168,11 @@ def insert(connection: Connection, table: str, rows: Sequence[Mapping[str, Any]]
         )
 
 
+def array_literal(values: Iterable[object]) -> str:
+    """Of numbers or hexadecimal text. Postgres parses this far faster than the driver's ARRAY[]."""
+    return "{" + ",".join(map(str, values)) + "}"
+
+
 def storable(value: str) -> str:
     """Postgres can hold neither NUL nor half a surrogate pair. The length stays the same."""
-    return _NOT_STORABLE.sub("\N{REPLACEMENT CHARACTER}", value)
+    return UNSTORABLE.sub("\N{REPLACEMENT CHARACTER}", value)

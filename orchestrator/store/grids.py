@@ -12,6 +12,7 @@ from orchestrator.selection import Grid
 from orchestrator.selection.grid import Bools, Ints
 from orchestrator.store import baselines, catalogue, found_prompts
 from orchestrator.store.arrays import Flows, read_flows
+from orchestrator.store.database import array_literal
 from orchestrator.store.database import run as execute
 from orchestrator.store.runs import Run
 
@@ -165,7 +166,7 @@ def _questions(connection: Connection, instance_ids: Ints) -> Sequence[Any]:
         JOIN ledger.questions q ON q.id = n.question_id
         ORDER BY place
         """,
-        ids=_literal(instance_ids),
+        ids=array_literal(instance_ids.tolist()),
     ).all()
 
 
@@ -188,10 +189,6 @@ def _flows(connection: Connection, job_ids: Ints, by: Literal["layer", "head"]) 
         return None
     filled[[cell for cells in cells_of.values() for cell in cells]] = np.nan
     return filled.reshape(*job_ids.shape, *filled.shape[1:])
-
-
-def _literal(numbers: Ints) -> str:
-    return "{" + ",".join(map(str, numbers.tolist())) + "}"
 
 
 def layer_count(connection: Connection, run: Run) -> int:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from sqlalchemy import Connection
 
-from orchestrator.store.database import lock_ledger, run
+from orchestrator.store.database import array_literal, lock_ledger, run
 
 JobKind = Literal["saliency", "reasoning", "generation", "token_map"]
 _MANY = 5000  # new rows, after which the planner's statistics are too old to rely on
@@ -60,10 +60,6 @@ def add_items(
 
     Hold the catalogue's lock. This takes the ledger's, but only for its last and shortest part.
     """
-
-    def column(values: Iterable[object]) -> str:
-        return "{" + ",".join(map(str, values)) + "}"
-
     run(
         connection,
         """
@@ -87,11 +83,11 @@ def add_items(
         run=run_id,
         kind=kind,
         settings=dumps(settings),
-        positions=column(item.position for item in items),
-        instances=column(item.instance_id for item in items),
-        questions=column(item.question_id for item in items),
-        prompts=column(item.prompt_id for item in items),
-        keys=column(item.key for item in items),
+        positions=array_literal(item.position for item in items),
+        instances=array_literal(item.instance_id for item in items),
+        questions=array_literal(item.question_id for item in items),
+        prompts=array_literal(item.prompt_id for item in items),
+        keys=array_literal(item.key for item in items),
     )
     if len(items) >= _MANY:
         run(connection, "ANALYZE (SKIP_LOCKED) ledger.jobs (id, state), ledger.items (run_id)")
@@ -107,7 +103,7 @@ def add_items(
         UPDATE ledger.runs SET items = items + :count WHERE id = :run
         """,
         run=run_id,
-        positions=column(item.position for item in items),
+        positions=array_literal(item.position for item in items),
         count=len(items),
     )
     if len(items) >= _MANY:

@@ -1,6 +1,5 @@
 """Runs: creating them, finding them, and changing their state."""
 
-import difflib
 import json
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,6 +11,7 @@ from orchestrator.errors import NotFound
 from orchestrator.store.catalogue import Model
 from orchestrator.store.database import lock_ledger, storable
 from orchestrator.store.database import run as execute
+from orchestrator.tasks.catalog import near_match
 
 RunState = Literal["active", "paused", "cancelled"]
 SEARCH = "search~"  # and a baseline's name: the run that carries its search's present stage
@@ -34,7 +34,7 @@ class Run:
     seed: int
     instances: int
     items: int
-    growing: bool  # a sequential run that may yet gain items
+    growing: bool  # a live run that may yet gain items
     created_at: datetime
 
 
@@ -63,16 +63,13 @@ def list_runs(connection: Connection, name: str | None = None) -> list[Run]:
 def get_run(connection: Connection, name: str) -> Run:
     if found := list_runs(connection, name):
         return found[0]
-    if execute(
-        connection, "SELECT FROM ledger.baselines WHERE name = :name", name=storable(name)
-    ).rowcount:
+    query = "SELECT FROM ledger.baselines WHERE name = :name"
+    if execute(connection, query, name=storable(name)).first() is not None:
         raise NotFound(
             f"Baseline {name!r} has no run until its search ends. `iapctl baseline show {name}` "
             f"shows how far it is, and its present jobs are the run {SEARCH}{name}."
         )
-    names = execute(connection, "SELECT name FROM ledger.runs").scalars().all()
-    near = difflib.get_close_matches(name, names, n=1)
-    guess = f" Did you mean {near[0]!r}?" if near else ""
+    guess = near_match(name, execute(connection, "SELECT name FROM ledger.runs").scalars())
     raise NotFound(f"There is no run named {name!r}.{guess} `iapctl status` lists the runs.")
 
 

@@ -110,5 +110,6 @@ def near_match(name: str, known: Iterable[str]) -> str:
     """A sentence that suggests the nearest known name, with a leading space; or nothing."""
     known = list(known)
     close = [other for other in _OTHER_NAMES.get(name.lower(), "").split() if other in known]
-    close += get_close_matches(name.lower(), known, n=1)
+    folded = {other.lower(): other for other in known}
+    close += (folded[other] for other in get_close_matches(name.lower(), folded, n=1))
     return f" Did you mean {close[0]!r}?" if close else ""

@@ -41,7 +41,7 @@ def hand(site, monkeypatch):
 
 @pytest.fixture
 def sums(site, tmp_path):
-    """Adds a task of sums whose gold answers are the stand-in's three, so that a third are right."""
+    """Adds a task whose gold answers are the stand-in's three, so that a third are right."""
 
     def add(name="sums", test=40, train=0, gold=lambda number: "237"[number % 3], repeats=0):
         rows = [(f"How many is sum {n}?", gold(n), "test") for n in range(test)]

@@ -104,7 +104,7 @@ def test_a_sequential_run_shows_its_own_choice(site, get):
     for _ in range(3):
         site.work_off()
         sequential.advance_runs(site.database)
-    assert "This run is sequential: iap-ss" in get("/runs/a")
+    assert "This run is live: iap-ss" in get("/runs/a")
     listing = get("/runs/a/questions")
     assert "vote" not in listing
     question = get(links(listing)[0])

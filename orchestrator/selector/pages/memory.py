@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, TypeVar, cast
 
+from orchestrator.selector.reports import HEAVY
+
 Value = TypeVar("Value")
 
 _KEPT = 48
@@ -27,8 +29,6 @@ class Memory:
         self._clock = clock
         self._slot = lru_cache(_KEPT)(lambda key: _Slot())
         self._finding = threading.Lock()
-        # Each may hold a large run's flows by head.
-        self._working = threading.BoundedSemaphore(2)
 
     def recall(
         self, key: Hashable, stamp: Hashable, moving: bool, work: Callable[[], Value]
@@ -38,7 +38,7 @@ class Memory:
             slot = self._slot(key)
         with slot.lock:
             if slot.stamp != stamp and not (moving and self._clock() < slot.good_until):
-                with self._working:
+                with HEAVY:
                     start = self._clock()
                     slot.value, slot.stamp = work(), stamp
                     end = self._clock()
