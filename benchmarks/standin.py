@@ -138,6 +138,7 @@ def invent(request: Request, behaviour: Behaviour) -> Result:
         token_logprobs=tuple((-random.random(length, dtype=np.float32)).tolist()),
         seconds=length / 1000,
         saliency=saliency if answer and request.saliency else None,
+        saliency_seconds=length / 4000 if answer and request.saliency else 0.0,
     )
     if request.free is None:
         return result

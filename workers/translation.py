@@ -60,6 +60,7 @@ def to_output(result: Result, environment: str) -> Output:
         answer_logprob=result.answer_logprob,
         token_logprobs=result.token_logprobs,
         seconds=result.seconds,
+        saliency_seconds=result.saliency_seconds,
         recogniser=RECOGNISER_VERSION,
         environment=environment,
     )

@@ -1,4 +1,4 @@
-"""The task-level baselines: their searches, and the prompts that those found."""
+"""The task-level baselines with their searches and prompts, and the time that saliency takes."""
 
 from pathlib import Path
 

@@ -116,7 +116,7 @@ COMMENT ON COLUMN public.search_log.step IS 'From 1. OPRO scores its starting pr
 COMMENT ON COLUMN public.search_log.stage IS 'OPRO: propose or score. Self-Discover: select, adapt or implement.';
 COMMENT ON COLUMN public.search_log.input IS 'What the model was asked to write; NULL for a score, and in an import without text.';
 COMMENT ON COLUMN public.search_log.text IS 'What it wrote, or the prompt that was scored; NULL in an import without text.';
-COMMENT ON COLUMN public.search_log.note IS 'Why a proposal was dropped, or what is wrong with a stage''s text.';
+COMMENT ON COLUMN public.search_log.note IS 'Why a proposal was dropped, what is wrong with a stage''s text, or how many of a score''s jobs failed.';
 COMMENT ON COLUMN public.search_log.accuracy IS 'Of a scored prompt, on the training questions.';
 COMMENT ON COLUMN public.search_log.jobs IS 'The jobs that the row needed.';
 COMMENT ON COLUMN public.search_log.generated_tokens IS 'The tokens that they generated.';
@@ -127,3 +127,64 @@ COMMENT ON COLUMN public.runs.items IS 'Instances times prompts; fewer in a live
 COMMENT ON COLUMN public.runs.growing IS 'Whether it is a live run that may yet gain items.';
 COMMENT ON VIEW public.prompt_accuracy IS 'A row for each prompt of each run, over its finished items. In a live or unfinished run, prompts have met different questions and cannot be compared.';
 COMMENT ON COLUMN public.selections.fitted_on IS 'The calibration was fitted on this question or an identical one, or a search found one of the run''s prompts on it. Leave such rows out of accuracy.';
+
+-- Strategies that read no flows are not charged for them. Older results did not record this.
+ALTER TABLE ledger.outputs ADD saliency_seconds real;
+
+CREATE OR REPLACE VIEW public.results AS
+SELECT
+    r.name AS run,
+    i.job_id,
+    t.name AS task,
+    t.split,
+    n.name AS instance_id,
+    n.subject,
+    m.name AS model,
+    j.prompt_id,
+    p.text AS prompt,
+    p.prompt_group,
+    nullif(q.text, '') AS question,
+    n.gold,
+    coalesce(i.answer, o.answer) AS answer,
+    CASE WHEN n.gold IS NOT NULL
+        THEN coalesce(coalesce(i.answer, o.answer) = ANY (n.accepted), false)
+    END AS correct,
+    left(x.output, x.rationale_length) AS rationale,
+    x.output,
+    o.stop_reason::text,
+    o.answer_logprob,
+    o.log_odds AS answer_log_odds,
+    o.odds_qp * o.doubt AS i_qp,
+    o.odds_qr * o.doubt AS i_qr,
+    o.odds_pr * o.doubt AS i_pr,
+    (o.odds_qp * o.doubt + o.odds_qr * o.doubt + o.odds_pr * o.doubt) / 3 AS score,
+    o.odds_qp,
+    o.odds_qr,
+    o.odds_pr,
+    x.token_ids,
+    o.q_start,
+    o.q_end,
+    o.p_start,
+    o.p_end,
+    o.r_start,
+    o.answer_step,
+    x.token_logprobs,
+    x.top_tokens,
+    o.letter_probs,
+    o.generated_tokens,
+    o.seconds,
+    o.recogniser,
+    o.environment,
+    o.saliency_seconds
+FROM ledger.items i
+JOIN ledger.runs r ON r.id = i.run_id
+JOIN ledger.outputs o ON o.job_id = i.job_id
+LEFT JOIN ledger.jobs j ON j.id = i.job_id
+LEFT JOIN ledger.instances n ON n.id = i.instance_id
+LEFT JOIN ledger.questions q ON q.id = n.question_id
+LEFT JOIN ledger.prompts p ON p.id = j.prompt_id
+LEFT JOIN ledger.tasks t ON t.id = r.task_id
+LEFT JOIN ledger.models m ON m.id = r.model_id
+LEFT JOIN ledger.texts x ON x.job_id = i.job_id;
+
+COMMENT ON COLUMN public.results.saliency_seconds IS 'The part of seconds that measured flows; NULL if that was not recorded.';

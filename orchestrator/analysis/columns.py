@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from orchestrator.analysis.manifest import VERSION
 from orchestrator.store.arrays import Flows
 from orchestrator.store.exports import Item
 
@@ -40,12 +41,14 @@ _RESULT_TEXT = {
     "token_ids": pa.list_(pa.int32()),
     "token_logprobs": _REALS,
 }
+_SINCE_2 = {"saliency_seconds": pa.float32()}
 # Splitting floats into planes of bytes lets their exponents compress.
 ENCODINGS = {f"{name}.list.element": "BYTE_STREAM_SPLIT" for name in _ARRAYS}
 
 
-def schema(has_text: bool) -> pa.Schema:
-    return pa.schema(_ITEM | _RESULT | _ARRAYS | (_ITEM_TEXT | _RESULT_TEXT if has_text else {}))
+def schema(has_text: bool, version: int = VERSION) -> pa.Schema:
+    text = _ITEM_TEXT | _RESULT_TEXT if has_text else {}
+    return pa.schema(_ITEM | _RESULT | _ARRAYS | text | (_SINCE_2 if version >= 2 else {}))
 
 
 def to_table(items: Sequence[Item], has_text: bool) -> pa.Table:
@@ -56,7 +59,7 @@ def to_items(batch: pa.RecordBatch) -> list[Item]:
     """Raises ValueError for flows that no model could have given."""
     layers = batch["layer_odds_qp"].value_lengths().to_pylist()
     heads = [batch[f"head_odds_{flow}"].to_numpy(zero_copy_only=False) for flow in _FLOWS]
-    absent = dict.fromkeys(_ITEM_TEXT | _RESULT_TEXT)
+    absent = dict.fromkeys(_ITEM_TEXT | _RESULT_TEXT | _SINCE_2)
     items = [absent | row for row in batch.drop_columns(list(_ARRAYS)).to_pylist()]
     for item, count, *arrays in zip(items, layers, *heads, strict=True):
         flows = None if count is None else np.stack(arrays, axis=1).reshape(count, -1, 3)

@@ -35,7 +35,7 @@ from orchestrator.store import (
     selections,
 )
 from orchestrator.store.database import Database
-from orchestrator.store.runs import Run
+from orchestrator.store.runs import SEARCH, Run
 
 
 def export_run(
@@ -46,6 +46,10 @@ def export_run(
         raise IapError("A full export keeps every head. Add --no-text, or leave --pool-heads out.")
     with database.snapshot() as connection:
         run = runs.get_run(connection, name)
+        if name.startswith(SEARCH):
+            raise IapError(
+                f"Run {name!r} is a stage of a search. Export the baseline once it ends."
+            )
         if has_text and not exports.has_text(connection, run):
             raise IapError(f"Run {name!r} was imported without text. Export it with --no-text.")
         if pool_heads and _follows_heads(connection, run):

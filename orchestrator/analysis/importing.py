@@ -86,7 +86,7 @@ def import_run(database: Database, folder: Path, name: str | None = None) -> Imp
 
 
 def _read(file: pq.ParquetFile, manifest: Manifest) -> Iterator[list[Item]]:
-    if file.schema_arrow != columns.schema(manifest.has_text):
+    if file.schema_arrow != columns.schema(manifest.has_text, manifest.version):
         raise ValueError(f"{RESULTS_FILE} does not have the format's columns")
     if file.metadata.num_rows != manifest.items:
         raise ValueError(f"it has {file.metadata.num_rows} items, not {manifest.items}")

@@ -16,7 +16,6 @@ from orchestrator.store.catalogue import Model, Prompt
 
 FORMAT = "iapctl-export"
 # Raise it for any change that an older release would misread, and keep reading every older one.
-# Version 2 has `baseline` and `prompt_training`. An export with neither is written as version 1.
 VERSION = 2
 # Readers of Parquet skip a name that starts with "_", so they open the folder as one table.
 MANIFEST_FILE = "_manifest.json"
@@ -50,6 +49,7 @@ class Searched(BaseModel):
 
 
 class Manifest(BaseModel):
+    version: int = VERSION
     run: str
     owner: str
     created_at: datetime
@@ -107,10 +107,7 @@ class Manifest(BaseModel):
         return shlex.join(["iapctl", "submit", *words])
 
     def text(self) -> str:
-        added = {"baseline", "prompt_training"}
-        version = VERSION if any(getattr(self, name) for name in added) else 1
-        content = {"format": FORMAT, "version": version}
-        content |= self.model_dump(mode="json", exclude=added if version == 1 else None)
+        content = {"format": FORMAT} | self.model_dump(mode="json")
         content["submit"] = self.submit_command([prompt.id for prompt in self.prompts])
         return json.dumps(content | {"checksum": checksum(content)}, indent=2) + "\n"
 

@@ -12,7 +12,7 @@ from orchestrator.selection import catalogue, strategies
 from orchestrator.selection.estimator import DEFAULT_RECIPE, Recipe
 from orchestrator.selection.grid import Bools, Grid, Unavailable
 from orchestrator.selection.learning import quantiles
-from orchestrator.selection.rules import Rule, Settling, Substitution
+from orchestrator.selection.rules import Rule, Settling, Substitution, reads_flows
 from orchestrator.selection.statistics import mean_cost
 
 if TYPE_CHECKING:
@@ -125,6 +125,6 @@ def _curve(rule: Rule, grid: Grid, correct: Bools) -> tuple[CurvePoint, ...]:
     for each in sorted(variants, key=lambda each: -1 if each.threshold is None else each.threshold):
         selection = each.decide(grid.answers, values)
         accuracy = float(selection.hits(correct).mean())
-        costs = mean_cost(grid, selection.ran)
+        costs = mean_cost(grid, selection.ran, reads_flows(rule))
         points.append(CurvePoint(each.threshold, accuracy, *costs, fitted=each == rule))
     return tuple(points)

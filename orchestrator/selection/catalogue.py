@@ -14,6 +14,7 @@ TUNED = ("iap-ss-tuned", "iap-mv-tuned")
 LEARNED = ("learned-ss", "learned-mv")
 ABLATED = ("learned-ss-no-flows", "learned-mv-no-flows")
 SEARCHED = (*TUNED, *LEARNED, *ABLATED)  # what the untuned report skips
+WITH_FLOWS = ("iap-ss", "iap-mv", *TUNED, *LEARNED)  # the others need no saliency
 FITTED = ("best-prompt", "iap-ss", *SEARCHED)
 # In the report's order, after the single prompts.
 STRATEGIES = (

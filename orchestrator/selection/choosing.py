@@ -139,7 +139,7 @@ def choose(rule: Rule, grid: Grid) -> tuple[Choice, ...]:
 def advance(rule: Rule, grid: Grid, finished: Bools) -> tuple[Step, ...]:
     """Each question's next step, given the jobs that have `finished` [N, P], in any order.
 
-    The other cells may hold anything. Mark a job that failed for good as finished, with no answer.
+    The other cells may hold anything.
     This is the replay itself, with unfinished jobs taken as unanswered: a replay that needed none
     of them cannot be changed by them.
     """

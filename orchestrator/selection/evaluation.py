@@ -66,7 +66,7 @@ def evaluate(
         raise ValueError("Give calibration and fitted_on together, even if it is all False.")
     jobs = breakdowns.job_shares(grid)
     kept = unseen(grid, labelled, fitted_on)
-    left_out = int(np.count_nonzero(labelled) - np.count_nonzero(kept))
+    left_out = count_left_out(grid, labelled, fitted_on)
     notes = left_out_notes(left_out)
     grid, correct = grid.graded(correct, kept)
 
@@ -137,11 +137,20 @@ def grade(
     reason = _nothing_to_grade(bool(labelled.any() and not kept.any()))
     if finished is not None:
         grid = hide_unfinished(grid, finished)
-        kept = kept & ~(rules.apply(rule, grid).ran & ~finished).any(axis=1)
+        kept = kept & settled_by(rule, grid, finished)
     grid, correct = grid.graded(correct, kept)
     if not len(grid):
         return 0, StrategyResult(name, reason=reason)
     return len(grid), Outcome.of(rules.apply(rule, grid), correct).result(name, grid)
+
+
+def settled_by(rule: rules.Rule, grid: Grid, finished: Bools) -> Bools:
+    """[N]: the questions for which the rule needs no unfinished job. The grid hides those."""
+    return np.asarray(~(rules.apply(rule, grid).ran & ~finished).any(axis=1))
+
+
+def count_left_out(grid: Grid, labelled: Bools, fitted_on: Bools | None) -> int:
+    return int(np.count_nonzero(labelled & ~unseen(grid, labelled, fitted_on)))
 
 
 def left_out_notes(left_out: int) -> tuple[str, ...]:

@@ -17,7 +17,7 @@ Reals = NDArray[np.floating]
 _PER_QUESTION = ("questions", "subjects")
 _PER_JOB = (
     *("answers", "logprob", "flows", "tokens", "seconds", "log_odds", "length"),
-    *("mean_logprob", "min_logprob", "triggered", "truncated"),
+    *("mean_logprob", "min_logprob", "triggered", "truncated", "saliency_seconds"),
 )
 
 
@@ -61,6 +61,7 @@ class Grid:
     # Set by `take` and `only`, which share layer_flows and head_flows with the grid they came
     # from: the rows [N] and columns [P] of those two arrays that are this grid's.
     origin: tuple[Ints, Ints] | None = None
+    saliency_seconds: Reals | None = None  # [N, P], the part of `seconds` that measured flows
 
     def __post_init__(self) -> None:
         n, p = len(self.questions), len(self.prompt_ids)

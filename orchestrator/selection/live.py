@@ -7,7 +7,13 @@ import numpy as np
 from orchestrator.selection import catalogue, rules
 from orchestrator.selection.breakdowns import JobShares
 from orchestrator.selection.choosing import hide_unfinished
-from orchestrator.selection.evaluation import Evaluation, grade, left_out_notes, unseen
+from orchestrator.selection.evaluation import (
+    Evaluation,
+    count_left_out,
+    grade,
+    left_out_notes,
+    settled_by,
+)
 from orchestrator.selection.grid import Bools, Grid
 from orchestrator.selection.outcomes import StrategyResult
 
@@ -26,9 +32,9 @@ def evaluate_live(
 ) -> tuple[int, Evaluation]:
     """How many questions are settled, and the figures of the strategy and its first prompt."""
     grid = hide_unfinished(grid, finished)
-    settled = ~(rules.apply(rule, grid).ran & ~finished).any(axis=1)
+    settled = settled_by(rule, grid, finished)
     labelled = labelled & settled
-    left_out = int(labelled.sum() - unseen(grid, labelled, fitted_on).sum())
+    left_out = count_left_out(grid, labelled, fitted_on)
     first = f"prompt-{rule.prompts[0]}"
     graded = {}
     for each, own in ((first, rules.SinglePrompt((rule.prompts[0],))), (name, rule)):

@@ -84,7 +84,8 @@ class Outcome:
         return Outcome(self.credit[rows], self.ran[rows], refits=refits)
 
     def result(self, name: str, grid: Grid) -> StrategyResult:
-        interval, costs = mean_interval(self.credit, self.inflation), mean_cost(grid, self.ran)
+        interval = mean_interval(self.credit, self.inflation)
+        costs = mean_cost(grid, self.ran, with_flows=name in catalogue.WITH_FLOWS)
         return StrategyResult(name, float(self.credit.mean()), *interval, *costs)
 
     def against(self, baseline: "Outcome", *, test: bool = True) -> Comparison:

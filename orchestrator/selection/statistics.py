@@ -170,7 +170,9 @@ def within_question_auroc(values: Floats, correct: Bools, answered: Bools) -> Fl
     return (1 + pairs.wins(values) - pairs.wins(-values)) / 2
 
 
-def mean_cost(grid: Grid, ran: Bools | Floats) -> tuple[float | None, float | None, float | None]:
+def mean_cost(
+    grid: Grid, ran: Bools | Floats, with_flows: bool = True
+) -> tuple[float | None, float | None, float | None]:
     """Prompts, tokens and seconds per question; None if a needed job's cost is unknown."""
     needed = ran > 0
 
@@ -180,4 +182,6 @@ def mean_cost(grid: Grid, ran: Bools | Floats) -> tuple[float | None, float | No
         return round(total / len(ran), 9) if np.isfinite(total) else None
 
     tokens, seconds = grid.tokens.astype(np.float64), grid.seconds.astype(np.float64)
+    if not with_flows and grid.saliency_seconds is not None:
+        seconds -= grid.saliency_seconds
     return mean(np.ones(ran.shape)), mean(tokens), mean(seconds)

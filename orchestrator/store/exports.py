@@ -17,6 +17,7 @@ OUTPUT_COLUMNS = (
     *("stop_reason", "q_start", "q_end", "p_start", "p_end", "r_start", "answer_step"),
     *("answer_logprob", "doubt", "odds_qp", "odds_qr", "odds_pr", "mean_logprob", "min_logprob"),
     *("letter_probs", "generated_tokens", "seconds", "recogniser", "environment"),
+    "saliency_seconds",
 )
 _AT_ONCE = 256
 _RESULT = f"""
@@ -95,3 +96,8 @@ def has_text(connection: Connection, run: Run) -> bool:
     """False for a run that was imported without questions, rationales and tokens."""
     query = "SELECT FROM ledger.imports WHERE run_id = :run AND NOT has_text"
     return execute(connection, query, run=run.id).first() is None
+
+
+def is_imported(connection: Connection, name: str) -> bool:
+    query = "SELECT FROM ledger.imports JOIN ledger.runs ON id = run_id WHERE name = :name"
+    return execute(connection, query, name=name).first() is not None

@@ -1,7 +1,7 @@
 """A run's results as the arrays that selection works on."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -26,6 +26,7 @@ _NUMBERS = {
     "i_pr": "o.odds_pr * o.doubt",
     "tokens": "o.generated_tokens",
     "seconds": "o.seconds",
+    "saliency_seconds": "coalesce(o.saliency_seconds, 0)",
     "length": "o.answer_step - o.r_start",
     "mean_logprob": "o.mean_logprob",
     "min_logprob": "o.min_logprob",
@@ -44,7 +45,9 @@ class GradedGrid:
     answers: list[str]  # the text of each of the grid's codes
     correct: Bools  # [N, P]
     labelled: Bools  # [N]; false too where `trained_on`, so that nothing grades or fits on those
-    trained_on: Bools  # [N]: a search found one of the run's prompts on this question
+    # [N]: a search found one of the run's prompts on this question
+    trained_on: Bools = field(default_factory=lambda: np.zeros(0, dtype=bool))
+    accepted: Sequence[Sequence[str] | None] = ()  # [N], the answers that count as right
 
     @property
     def finished(self) -> Bools:
@@ -128,6 +131,7 @@ def load_grid(
         correct=correct,
         labelled=has_label & ~trained_on,
         trained_on=trained_on,
+        accepted=[one.accepted for one in questions],
     )
 
 

@@ -35,6 +35,7 @@ class Output:
     flows: Flows | None = None  # [L, H, 3], of the log-odds
     top_tokens: Sequence[tuple[int, str, float]] = ()
     letter_probs: Sequence[float] = ()
+    saliency_seconds: float | None = None
 
 
 def store_outputs(connection: Connection, outputs: Mapping[int, Output]) -> None:
@@ -66,6 +67,7 @@ def _summary(job_id: int, one: Output) -> dict[str, Any]:
         "letter_probs": [_real(p) for p in one.letter_probs] or None,
         "generated_tokens": len(generated),
         "seconds": _real(one.seconds),
+        "saliency_seconds": one.saliency_seconds and _real(one.saliency_seconds),
         "recogniser": one.recogniser,
         "environment": one.environment,
     }

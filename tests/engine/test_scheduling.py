@@ -8,6 +8,7 @@ import torch
 from tests.engine.engines import (
     CPU,
     GPU,
+    always_answering,
     assert_agree,
     assert_nothing_held,
     drain,
@@ -183,3 +184,9 @@ def test_other_errors_surface_and_leave_the_engine_usable(model, expected):
     engine.drop(range(len(JOBS)))
     assert_nothing_held(engine)
     assert_agree(run(engine, JOBS), expected)
+
+
+@pytest.mark.parametrize("make", [fast, reference])
+def test_a_job_tells_saliencys_time_from_the_rest(make):
+    measured, plain = run(make(always_answering(tiny_model())), [job(), job(saliency=False)])
+    assert 0 == plain.saliency_seconds < measured.saliency_seconds < measured.seconds

@@ -1,10 +1,14 @@
 """Seeded simulations: intervals cover, and noise earns nothing."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
-from orchestrator.selection import calibrate, rules
-from orchestrator.selection.catalogue import SEARCHED
+from orchestrator.selection import calibrate, catalogue, fitting, rules
+from orchestrator.selection.catalogue import LEARNED, SEARCHED
+from orchestrator.selection.estimator import DEFAULT_RECIPE
+from orchestrator.selection.outcomes import Outcome
 from tests.selection.grids import by_name, full, gold, graded, grid_of, noise
 
 
@@ -91,3 +95,30 @@ def test_on_pure_noise_no_searched_strategy_gains_though_it_seems_to_where_it_wa
         flattered.append(rules.apply(rule, grid).hits(gold(grid)[0]).mean() - chance)
     assert max(np.mean(each) for each in gains.values()) < 0.03
     assert np.mean(flattered) > 0.06
+
+
+@pytest.fixture(scope="module")
+def learned_runs():
+    """The learned pair without the tuned, whose search would take most of the time."""
+    rng, runs = np.random.default_rng(0), []
+    names = ("best-prompt", *LEARNED)
+    fit = partial(catalogue.fit_rules, names=names, seed=0, recipe=DEFAULT_RECIPE)
+    for _ in range(200):
+        grid = full(rng, 60, p=9, layers=2, heads=1, answers=2)
+        correct = gold(grid)[0]
+        selections = fitting.cross_fit(grid, correct, 0, fit)
+        runs.append((grid, {name: Outcome.of(one, correct) for name, one in selections.items()}))
+    return runs
+
+
+@pytest.mark.parametrize("name", LEARNED)
+def test_on_pure_noise_the_learned_strategies_gain_nothing_and_their_intervals_cover(
+    learned_runs, name
+):
+    results = [found[name].result(name, grid) for grid, found in learned_runs]
+    paired = [found[name].against(found["best-prompt"]) for _, found in learned_runs]
+    assert np.mean([one.accuracy for one in results]) == pytest.approx(0.5, abs=0.012)
+    assert np.mean([one.difference for one in paired]) == pytest.approx(0, abs=0.012)
+    assert np.mean([one.ci_low <= 0.5 <= one.ci_high for one in results]) > 0.92
+    assert np.mean([one.ci_low <= 0 <= one.ci_high for one in paired]) > 0.92
+    assert np.mean([one.ci_low > 0 for one in paired]) <= 0.025

@@ -206,7 +206,8 @@ class FastEngine:
         vocabulary = self.language.encoder.vocabulary
         for row, logits, odds, flows in zip(rows, *measured, strict=True):
             rationale = row.rationale
-            rationale.seconds += seconds_per_token * row.suffix_length
+            rationale.saliency_seconds = seconds_per_token * row.suffix_length
+            rationale.seconds += rationale.saliency_seconds
             try:
                 saliency = describe(rationale.request, logits, odds.item(), flows, vocabulary)
                 self._finish(row, rationale.result(saliency))

@@ -35,7 +35,7 @@ class Rationale:
         self.tokens = list(encoded.tokens)
         self.done = False
         self.answer_step: int | None = None
-        self.seconds = 0.0
+        self.seconds = self.saliency_seconds = 0.0
         self._language = language
         self._answer: str | None = None
         self._logprobs: list[float | None] = []
@@ -115,6 +115,7 @@ class Rationale:
             token_logprobs=tuple(self._logprobs),
             seconds=self.seconds,
             saliency=saliency,
+            saliency_seconds=self.saliency_seconds,
         )
 
     def _take(self, piece: str) -> bool:

@@ -75,6 +75,7 @@ class Result:
     token_logprobs: tuple[float | None, ...]  # from r_start on; None for the trigger's tokens
     seconds: float  # the job's share of the time of the batches that it was in
     saliency: Saliency | None
+    saliency_seconds: float = 0.0  # the part of `seconds` that measured it
 
     @property
     def generated_tokens(self) -> int:

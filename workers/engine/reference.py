@@ -60,9 +60,10 @@ class ReferenceEngine:
                 _generate(self.model, rationale)
             generated = time.perf_counter()
             saliency = self.measure(rationale)
-            rationale.seconds = time.perf_counter() - started
+            rationale.saliency_seconds = time.perf_counter() - generated if saliency else 0.0
+            rationale.seconds = generated - started + rationale.saliency_seconds
             self.seconds["generation"] += generated - started
-            self.seconds["saliency"] += time.perf_counter() - generated
+            self.seconds["saliency"] += rationale.saliency_seconds
             return [(key, rationale.result(saliency))]
         except EngineError as error:
             return [(key, error)]
