@@ -2,8 +2,8 @@
 
 python -m benchmarks.confirmation RUN... [--without PILOT...]
 
-Each run is cross-fitted by itself, without any question that a pilot run has. The last column
-pools the runs' questions.
+Each run is cross-fitted by itself, without any question that a pilot or an earlier run has.
+The last column pools the runs' questions.
 """
 
 import argparse
@@ -18,6 +18,7 @@ from cli.terminal import open_lab
 from orchestrator.errors import IapError
 from orchestrator.selection import Evaluation, StrategyResult, evaluate
 from orchestrator.selection.statistics import pooled
+from orchestrator.selector.reports import require_every_prompt
 from orchestrator.store import grids, runs
 
 _SHOWN = ("best-prompt", "vote", "confidence", "iap-ss", "iap-mv", "iap-ss-tuned", "iap-mv-tuned")
@@ -39,10 +40,14 @@ def confirm(names: Sequence[str], pilots: Sequence[str]) -> list[Evaluation]:
     with open_lab().database.snapshot() as connection:
         piloted = (grids.load_grid(connection, runs.get_run(connection, one)) for one in pilots)
         seen = [code for graded in piloted for code in graded.grid.questions.tolist()]
-        for name in names:
-            run = runs.get_run(connection, name)
+        chosen = [runs.get_run(connection, name) for name in names]
+        if len({run.model for run in chosen}) > 1:
+            raise IapError("The runs have several models. Give one model's runs at a time.")
+        for name, run in zip(names, chosen, strict=True):
+            require_every_prompt(connection, run, "used to confirm")
             graded = grids.load_grid(connection, run, grids.ALL_FLOWS)
             fresh = graded.labelled & ~np.isin(graded.grid.questions, seen)
+            seen += graded.grid.questions.tolist()
             found.append(evaluate(graded.grid, graded.correct, fresh, run.seed))
             if reason := _result(found[-1], "learned-mv").reason:
                 raise IapError(f"On the fresh questions of {name}, learned-mv {reason}.")

@@ -18,6 +18,7 @@ from orchestrator.selection import CANDIDATES, RecipeComparison, compare_recipes
 from orchestrator.selection.estimator import features
 from orchestrator.selection.fitting import FOLDS, assign_folds
 from orchestrator.selection.statistics import within_question_auroc
+from orchestrator.selector.reports import require_every_prompt
 from orchestrator.store import grids, runs
 from orchestrator.store.grids import GradedGrid
 
@@ -26,6 +27,7 @@ def load(name: str) -> tuple[GradedGrid, int]:
     """With the run's seed."""
     with open_lab().database.snapshot() as connection:
         run = runs.get_run(connection, name)
+        require_every_prompt(connection, run, "used as a pilot")
         return grids.load_grid(connection, run, {"layer_flows"}), run.seed
 
 

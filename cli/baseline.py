@@ -75,6 +75,7 @@ def opro(
             help="Of the questions to train on. Default: 0.035 of 5,000 or more, else 0.2."
         ),
     ] = None,
+    skip_failed: options.SkipFailedOption = False,
     train_limit: Annotated[int | None, typer.Option(help="The most training questions.")] = None,
     train_split: TrainSplit = None,
     proposer: Proposer = None,
@@ -117,7 +118,7 @@ def opro(
         *(task, model, split, limit, seed, PAPER_PROMPTS, max_new_tokens, dtype, layout),
         *(system, trigger, name, priority),
     )
-    _run(method, request, proposer, train_split, dry_run, patience, style)
+    _run(method, request, proposer, train_split, dry_run, patience, style, skip_failed)
 
 
 @commands.command()
@@ -125,6 +126,7 @@ def self_discover(
     task: Task,
     model: Model = None,
     examples: Annotated[int, typer.Option(help="Unlabelled questions that it plans from.")] = 3,
+    modules: Annotated[int, typer.Option(help="The most reasoning modules to select.")] = 5,
     stage_tokens: Annotated[
         int, typer.Option(help="The budget of each of the three stages.")
     ] = 512,
@@ -158,7 +160,7 @@ def self_discover(
         *(task, model, split, limit, seed, PAPER_PROMPTS, max_new_tokens, dtype, layout),
         *(system, trigger, name, priority),
     )
-    method = SelfDiscover(examples, stage_tokens)
+    method = SelfDiscover(examples, modules, stage_tokens)
     _run(method, request, proposer, train_split, dry_run, patience, style)
 
 
@@ -173,6 +175,7 @@ def _run(
     dry_run: bool,
     patience: float,
     style: Format,
+    skip_failed: bool = False,
 ) -> None:
     from cli.progress import show_progress, tell_ending
     from cli.report import print_report
@@ -181,7 +184,7 @@ def _run(
     from orchestrator.baselines.planning import plan_baseline
 
     lab = open_lab()
-    plan = plan_baseline(lab, method, request, proposer, train_split)
+    plan = plan_baseline(lab, method, request, proposer, train_split, skip_failed)
     if dry_run:
         with lab.database.snapshot() as connection:
             searching.find_earlier(connection, plan)

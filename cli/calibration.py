@@ -148,4 +148,5 @@ def _score(score: "Score") -> str:
     elif score.layers:
         first, last = min(score.layers), max(score.layers)
         places = f"layer {first}" if first == last else f"layers {first}-{last}"
-    return f"λ {','.join(f'{weight:.2g}' for weight in score.lambdas)}; {places}"
+    weights = ("1/3" if weight == 1 / 3 else f"{weight:g}" for weight in score.lambdas)
+    return f"λ {','.join(weights)}; {places}"

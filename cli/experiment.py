@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cli.options import PATIENCE, PatienceOption, PriorityOption
+from cli.options import PATIENCE, PatienceOption, PriorityOption, SkipFailedOption
 from cli.output import Format, FormatOption, print_records, print_table
 from cli.terminal import counted, duration, open_lab, say
 from orchestrator.errors import IapError
@@ -48,6 +48,7 @@ def experiment(
         Path | None,
         typer.Option("--from", metavar="DIR", help="Import these exports, and run no model."),
     ] = None,
+    skip_failed: SkipFailedOption = False,
     priority: PriorityOption = 0,
     patience: PatienceOption = PATIENCE,
     style: FormatOption = Format.table,
@@ -59,6 +60,7 @@ def experiment(
     from cli import experiment_files
     from orchestrator.experiment.config import read_config
     from orchestrator.experiment.planning import plan_experiment
+    from orchestrator.experiment.running import ended
 
     if pool_heads and not export:
         raise IapError("--pool-heads says how to export. Add --export, or leave it out.")
@@ -69,17 +71,23 @@ def experiment(
     if dry_run:
         _print_estimates(lab, plan_experiment(lab, chosen, priority), style)
         return
-    plans = [] if exports else plan_experiment(lab, chosen, priority)
+    plans = [] if exports else plan_experiment(lab, chosen, priority, skip_failed)
     experiment_files.save(folder, {})  # Now, and not after hours of work, if it cannot be written.
     if exports:
-        experiment_files.import_runs(lab, cells, exports)
+        experiment_files.import_runs(lab, chosen, exports)
     else:
         _run(lab, plans, patience)
-    whole = _tell_ending(lab, cells)
-    experiment_files.write_results(lab, cells, folder, None if exports else patience, style)
-    if export and whole:
+    over = ended(lab, cells, skip_failed)
+    if lacking := [run for cell in cells for run in cell.runs if run not in over]:
+        say(
+            f"Not finished: {', '.join(lacking)}. `iapctl status` shows any failures. The same "
+            "command tries them again, and with --skip-failed goes on without them. The files hold "
+            f"what there is{', and nothing is exported' * export}."
+        )
+    experiment_files.write_results(lab, cells, over, folder, None if exports else patience, style)
+    if export and not lacking:
         experiment_files.export_runs(lab, cells, folder / "exports", pool_heads)
-    raise typer.Exit(0 if whole else 1)
+    raise typer.Exit(1 if lacking else 0)
 
 
 def _run(lab: "Lab", plans: Sequence["CellPlan"], patience: float) -> None:
@@ -98,25 +106,12 @@ def _run(lab: "Lab", plans: Sequence["CellPlan"], patience: float) -> None:
 
 
 def _progress(lab: "Lab", cells: Sequence["Cell"]) -> str:
-    from orchestrator.experiment.running import is_done, statuses
+    from orchestrator.experiment.running import ended, statuses
 
-    found = statuses(lab, cells)
-    done = sum(is_done(name, status) for name, status in found.items())
+    found, done = statuses(lab, cells), len(ended(lab, cells))
     known = [status for status in found.values() if status]
     jobs = f"{sum(run.done for run in known):,} of the {sum(run.items for run in known):,} jobs"
     return f"{done} of {len(found)} runs are done, and {jobs} that are known so far."
-
-
-def _tell_ending(lab: "Lab", cells: Sequence["Cell"]) -> bool:
-    from orchestrator.experiment.running import is_done, statuses
-
-    lacking = [name for name, status in statuses(lab, cells).items() if not is_done(name, status)]
-    if lacking:
-        say(
-            f"Not finished: {', '.join(lacking)}. `iapctl status` shows any failures, and the same "
-            "command tries again. The files hold what there is."
-        )
-    return not lacking
 
 
 def _print_estimates(lab: "Lab", plans: Sequence["CellPlan"], style: Format) -> None:

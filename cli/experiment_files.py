@@ -16,19 +16,24 @@ from orchestrator.errors import IapError, NotFound
 
 if TYPE_CHECKING:
     from orchestrator.experiment.claims import Claim
-    from orchestrator.experiment.config import Cell
+    from orchestrator.experiment.config import Cell, Config
     from orchestrator.figures import Source
     from orchestrator.lab import Lab
 
 
 def write_results(
-    lab: "Lab", cells: Sequence["Cell"], folder: Path, patience: float | None, style: Format
+    lab: "Lab",
+    cells: Sequence["Cell"],
+    ended: set[str],
+    folder: Path,
+    patience: float | None,
+    style: Format,
 ) -> None:
     """With no `patience`, no worker is asked for a token map. The claims are printed too."""
     from orchestrator.experiment.claims import weigh_claims
     from orchestrator.experiment.measures import load_sample
 
-    sources = _sources(lab, cells)
+    sources = _sources(lab, cells, ended)
     reports = [source.report for source in sources if not source.baseline]
     claims = {}
     for model, group in groupby(reports, lambda report: report.model):
@@ -55,17 +60,17 @@ def write_results(
     say(f"The tables, the claims and the figures are in {folder}.")
 
 
-def _sources(lab: "Lab", cells: Sequence["Cell"]) -> list["Source"]:
+def _sources(lab: "Lab", cells: Sequence["Cell"], ended: set[str]) -> list["Source"]:
     """Of each cell's run that can be reported, followed by those of its baselines."""
-    from orchestrator.experiment.running import calibration_of, is_done, statuses
+    from orchestrator.experiment.running import calibration_of, statuses
     from orchestrator.figures import Source
 
     found, sources = statuses(lab, cells), []
     for cell in cells:
         status = found[cell.run]
-        if not (status and status.done) or (cell.fit and not is_done(cell.fit, found[cell.fit])):
+        if not (status and status.done) or (cell.fit and cell.fit not in ended):
             continue
-        rivals = [name for name in cell.baselines if is_done(name, found[name])]
+        rivals = [name for name in cell.baselines if name in ended]
         calibration = calibration_of(lab, cell)
         sources.append(
             Source(lab.database, cell.run, calibration=calibration, tuned=True, rivals=rivals)
@@ -91,13 +96,15 @@ def _draw(lab: "Lab", sources: Sequence["Source"], folder: Path, patience: float
 
 def _claims_table(model: str, claims: Sequence["Claim"]) -> str:
     def found(one: "Claim") -> str:
-        if one.value is None or one.ci_low is None or one.ci_high is None:
+        if one.value is None:
             return "n/a"
         scale, shape, unit = {
             "points": (100, "+.1f", " points"),
             "ratio": (1, ".2f", "\N{MULTIPLICATION SIGN}"),
             "share": (100, ".0f", "%"),
         }[one.unit]
+        if one.ci_low is None or one.ci_high is None:
+            return f"{scale * one.value:{shape}}{unit}"
         value, low, high = (format(scale * x, shape) for x in (one.value, one.ci_low, one.ci_high))
         return f"{value}{unit} ({low}, {high})"
 
@@ -123,14 +130,27 @@ def export_runs(lab: "Lab", cells: Sequence["Cell"], folder: Path, pool_heads: b
     say(f"The exports are in {folder}. `--from {folder}` writes the same files from them.")
 
 
-def import_runs(lab: "Lab", cells: Sequence["Cell"], folder: Path) -> None:
+def import_runs(lab: "Lab", config: "Config", folder: Path) -> None:
+    """All are checked against the config before any is imported."""
     from orchestrator.analysis.importing import import_run
+    from orchestrator.analysis.manifest import read_manifest
 
-    names = [run for cell in cells for run in cell.runs]
-    if absent := [name for name in names if not (folder / name).is_dir()]:
-        raise NotFound(
-            f"{folder} has no export {absent[0]}. Give the folder that --export wrote, with the "
-            "same config, --name and --model."
-        )
-    for name in names:
+    named = [(cell, run) for cell in config.cells() for run in cell.runs]
+    remedy = "Give the folder that --export wrote, with the same config, --name and --model."
+    for cell, name in named:
+        if not (folder / name).is_dir():
+            raise NotFound(f"{folder} has no export {name}. {remedy}")
+        found = read_manifest(folder / name)
+        limit = cell.config.calibrate if name == cell.fit else cell.config.limit
+        aspects = {
+            "task": found.task and found.task.name == cell.task.partition("@")[0],
+            "seed": found.seed == config.seed,
+            "size": found.instances <= (limit or found.instances),
+            "max_new_tokens": found.settings.get("max_new_tokens") == config.max_new_tokens,
+        }
+        if differing := [aspect for aspect, same in aspects.items() if not same]:
+            raise IapError(f"The export {name} has another {' and '.join(differing)}. {remedy}")
+        if limit and found.instances < limit and not found.baseline:
+            say(f"The export {name} has {found.instances:,} questions, and the config {limit:,}.")
+    for _, name in named:
         import_run(lab.database, folder / name, name)

@@ -36,3 +36,9 @@ TriggerOption = Annotated[
 ]
 PriorityOption = Annotated[int, typer.Option(help="Among your own runs, higher goes first.")]
 DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Only count the jobs.")]
+SkipFailedOption = Annotated[
+    bool,
+    typer.Option(
+        "--skip-failed", help="Go on past jobs that fail, which count as wrong in a search."
+    ),
+]

@@ -172,8 +172,10 @@ def _print_strategies(report: "Report") -> None:
     if report.detectable_gain:
         paragraph(
             "A run of this size can detect a gain of iap-mv over best-prompt of "
-            f"{100 * report.detectable_gain:.1f} points or more."
+            f"{100 * report.detectable_gain:.1f} points or more, four times in five."
         )
+    elif any(one.name == "iap-mv" for one in graded):
+        paragraph("A run of this size could detect no gain of iap-mv over best-prompt.")
 
 
 def _print_details(report: "Report") -> None:

@@ -14,7 +14,7 @@ from orchestrator.answers import Kind
 from orchestrator.dispatch import models
 from orchestrator.dispatch.identity import METHOD_VERSION, Generation
 from orchestrator.dispatch.methods import check_fit
-from orchestrator.dispatch.planning import LAYOUTS, MOST_NEW_TOKENS, check_dtype
+from orchestrator.dispatch.planning import LAYOUTS, MOST_NEW_TOKENS, RunRequest, check_dtype
 from orchestrator.errors import IapError
 from orchestrator.local import fast_dtype
 from orchestrator.paper import PAPER_PROMPTS
@@ -90,11 +90,19 @@ class LocalModel:
     ) -> Scored:
         """Run every prompt, and choose. `prompts` are texts, numbered from 1; by default the
         paper's. A calibration brings its own prompts and settings."""
+        if isinstance(calibration, str):
+            raise IapError(
+                f"A model in this process has no database to find {calibration!r} in. Give "
+                f"`iapctl.connect().calibration({calibration!r})`."
+            )
         instance = pose(question, kind, choices)
         texts = dict(enumerate(PAPER_PROMPTS if prompts is None else prompts, start=1))
         if not texts or isinstance(prompts, str) or (prompts and calibration):
             raise IapError("Give a list of one or more prompts, or a calibration, and not both.")
-        settings: dict[str, Any] = {"layout": self._layout, "max_new_tokens": 512}
+        settings: dict[str, Any] = {
+            "layout": self._layout,
+            "max_new_tokens": RunRequest.max_new_tokens,
+        }
         if calibration:
             texts = dict(zip(calibration.prompt_ids, calibration.prompts, strict=True))
             settings |= {k: v for k, v in calibration.settings.items() if k != "recogniser"}

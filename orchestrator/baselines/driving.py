@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from orchestrator.baselines import searching
+from orchestrator.baselines.opro import Opro
 from orchestrator.baselines.planning import BaselinePlan
 from orchestrator.baselines.stages import SCORE
 from orchestrator.dispatch.following import follow
@@ -27,11 +28,11 @@ def drive(lab: Lab, plan: BaselinePlan, name: str, patience: float) -> Iterator[
         if position.stage is None:
             break
         with suppress(NotFound):  # Another command has ended the search.
-            yield from _follow_stage(lab, position.run, patience)
+            yield from _follow_stage(lab, plan, position.run, patience)
     yield from follow(lab, name, patience)
 
 
-def _follow_stage(lab: Lab, carrier: str, patience: float) -> Iterator[Status]:
+def _follow_stage(lab: Lab, plan: BaselinePlan, carrier: str, patience: float) -> Iterator[Status]:
     try:
         for status in follow(lab, carrier, patience):
             yield status
@@ -40,12 +41,13 @@ def _follow_stage(lab: Lab, carrier: str, patience: float) -> Iterator[Status]:
     except IapError as error:
         raise type(error)(f"{error} The search stops here. {CARRY_ON}") from error
     run = status.runs[0]
-    if run.state == "failed":
+    if run.state == "failed" and not plan.skip_failed:
+        skipping = ", and with --skip-failed goes on without them" * isinstance(plan.method, Opro)
         raise IapError(
             f"The search stops, as {run.failed:,} of the {run.items:,} jobs of {carrier} failed: "
-            f"{status.failures[0].error} The same command tries them again."
+            f"{status.failures[0].error} The same command tries them again{skipping}."
         )
-    if run.state != "done":
+    if run.state not in ("done", "failed"):
         raise IapError(f"The search stops, as {carrier} is {run.state}. {CARRY_ON}")
 
 
@@ -55,7 +57,7 @@ def _news(logged: Sequence[Entry]) -> str:
         best = max(logged, key=lambda one: one.accuracy)
         return (
             f"step {first.step} scored {len(logged)}; the best was right on "
-            f"{best.right_answers} of {best.jobs}."
+            f"{best.right_answers} of {best.jobs}.{f' {best.note}' if best.note else ''}"
         )
     notes = ", ".join(dict.fromkeys(one.note for one in logged if one.note))
     if len(logged) == 1:

@@ -94,7 +94,7 @@ class Opro:
         entries = []
         for job in jobs:
             output = after_thinking(job.output) or job.output
-            text = output.partition(_CLOSE)[0].rpartition(_OPEN)[2].strip()
+            text = output.partition(_CLOSE)[0].rpartition(_OPEN)[2].replace("\r\n", "\n").strip()
             note = self._objection(text, job.stop_reason, seen)
             if note is None:
                 seen.add(_folded(text))
@@ -102,6 +102,8 @@ class Opro:
         return entries
 
     def _objection(self, text: str, stop_reason: str, seen: set[str]) -> str | None:
+        if stop_reason == "failed":
+            return "failed"
         if len(text) > self.max_characters:
             return "too long"
         if stop_reason in ("budget", "context"):

@@ -11,7 +11,8 @@ from orchestrator.dispatch.own_tasks import find_split, list_tasks
 from orchestrator.dispatch.planning import Plan, RunRequest, choose_model, plan_run
 from orchestrator.errors import IapError
 from orchestrator.lab import Lab
-from orchestrator.store.catalogue import Model, question_digest
+from orchestrator.store import found_prompts
+from orchestrator.store.catalogue import Model, question_code, question_digest
 from orchestrator.tasks import TASK_NAMES, Instance, Split, sample
 
 _TRAINING_SPLITS = ("train", "val")
@@ -28,6 +29,8 @@ class BaselinePlan:
     proposer: Model
     proposer_layout: str
     held_out: int  # questions of the sample that the search sees, and the evaluation so lacks
+    seen: list[int]  # the codes of all that it sees
+    skip_failed: bool  # a failed job counts as wrong, or its proposal as dropped
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -60,14 +63,18 @@ def plan_baseline(
     request: RunRequest,
     proposer: str | None = None,
     train_split: str | None = None,
+    skip_failed: bool = False,
 ) -> BaselinePlan:
     """`request` says what to evaluate on, as for a run; its prompts are not used."""
     plan = plan_run(lab, replace(request, prompts="1"))
     split, model, layout = plan.split, plan.model, plan.generation.layout
     assert split, "a request names a task"
     training = _training(method, training_pool(lab, request.task, split, train_split), plan.seed)
-    seen = set(map(question_digest, training.instances))
-    kept = [one for one in plan.instances if question_digest(one) not in seen]
+    seen = set(map(question_code, training.instances))
+    with lab.database.snapshot() as connection:
+        # An earlier search may have found a prompt that this one starts from.
+        seen |= found_prompts.training_of(connection, getattr(method, "start", ()))
+    kept = [one for one in plan.instances if question_code(one) not in seen]
     if not kept:
         raise IapError(
             f"The search would see every question that it is to be evaluated on, of "
@@ -76,7 +83,7 @@ def plan_baseline(
     if proposer is not None:
         model, layout = choose_model(lab, proposer, request.dtype, None)
     generation = plan.generation
-    if isinstance(method, SelfDiscover) and request.layout is None and layout == "reply":
+    if isinstance(method, SelfDiscover) and not request.layout and generation.layout == "reply":
         generation = replace(generation, layout="user")  # A plan is an instruction, not a reply.
     return BaselinePlan(
         method=method,
@@ -88,6 +95,8 @@ def plan_baseline(
         proposer=model,
         proposer_layout="plain" if layout == "plain" else "reply",
         held_out=len(plan.instances) - len(kept),
+        seen=sorted(seen),
+        skip_failed=skip_failed and isinstance(method, Opro),
     )
 
 

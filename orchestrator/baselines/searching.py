@@ -87,14 +87,17 @@ def advance(database: Database, plan: BaselinePlan, name: str) -> Position:
     with database.transaction() as connection:
         lock_catalogue(connection)
         baseline = baselines.get_baseline(connection, name)
+        # The name may since have gone to another search.
+        find_earlier(connection, replace(plan, evaluation=replace(plan.evaluation, name=name)))
         if not baseline.searching:
             return Position(name, None, [])
         log = baselines.read_log(connection, baseline)
         stage = plan.method.next_stage(log, questions, plan.evaluation.seed)
         logged: list[Entry] = []
-        for carrier in runs.list_runs(connection, SEARCH + name):
+        if carrier := next(iter(runs.list_runs(connection, SEARCH + name)), None):
             assert not isinstance(stage, Found), "a carrier goes as its stage is logged"
-            if progress.unfinished(connection, [carrier.id])[carrier.id] != progress.Unfinished():
+            left = progress.unfinished(connection, [carrier.id])[carrier.id]
+            if left.queued or left.running or (left.failed and not plan.skip_failed):
                 return Position(carrier.name, stage, logged)
             finished = baselines.take_results(connection, baseline, carrier)
             if isinstance(stage, Write):
@@ -102,10 +105,13 @@ def advance(database: Database, plan: BaselinePlan, name: str) -> Position:
             else:
                 logged = stage.entries(finished)
             baselines.append_log(connection, baseline, len(log), logged)
-            runs.delete_run(connection, carrier)
             stage = plan.method.next_stage(log + logged, questions, plan.evaluation.seed)
         if isinstance(stage, Found):
             baselines.end_search(connection, baseline, _evaluate(connection, plan, name, stage))
+        # This takes the ledger's lock, so the baseline's own run, which may be large, comes first.
+        if carrier:
+            runs.delete_run(connection, carrier)
+        if isinstance(stage, Found):
             return Position(name, None, logged)
         if isinstance(stage, Write):
             _queue_writing(connection, plan, SEARCH + name, stage)
@@ -128,9 +134,8 @@ def _queue_scoring(connection: Connection, plan: BaselinePlan, name: str, stage:
     prompts = [found_prompts.add_unlisted(connection, text) for text in stage.prompts]
     instances = plan.training.instances
     if stage.step:
-        codes = [catalogue.question_code(one) for one in instances]
         for prompt in prompts:
-            found_prompts.note_training(connection, prompt.id, codes)
+            found_prompts.note_training(connection, prompt.id, plan.seen)
     scoring = replace(
         plan.evaluation, name=name, split=plan.training, instances=instances, prompts=prompts
     )

@@ -1,7 +1,8 @@
 """Self-Discover (Zhou et al. 2024): a model composes one plan of reasoning for a whole task."""
 
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -19,8 +20,8 @@ Here are some questions from one task.
 
 {questions}
 
-Select the few modules that would help most with questions of this kind. Copy each one out. \
-Do not answer the questions."""
+Which modules, out of the whole list, would help most with questions of this kind? \
+Select up to {modules}, and give only their numbers. Do not answer the questions."""
 _ADAPT = """\
 These reasoning modules were selected for a task.
 
@@ -50,7 +51,7 @@ A plan for another task, finding a journey's length, looked like this:
 Write only the plan. Do not answer the questions."""
 # Each stage's name, its meta-prompt and the first words of its reply.
 _STAGES = (
-    ("select", _SELECT, "The most helpful modules are:"),
+    ("select", _SELECT, "The most helpful modules are numbers"),
     ("adapt", _ADAPT, "The reworded modules are:"),
     ("implement", _IMPLEMENT, "{"),
 )
@@ -66,10 +67,13 @@ class SelfDiscover:
     name: ClassVar[str] = "self-discover"
 
     examples: int = 3
+    modules: int = 5  # the most to select: with no limit, a small model copies out the list
     stage_tokens: int = 512
 
     def __post_init__(self) -> None:
-        check_ranges(self, examples=(1, 100), stage_tokens=(1, MOST_NEW_TOKENS))
+        check_ranges(
+            self, examples=(1, 100), modules=(1, len(MODULES)), stage_tokens=(1, MOST_NEW_TOKENS)
+        )
 
     def next_stage(
         self, log: Sequence[Entry], questions: Sequence[str], seed: int
@@ -77,9 +81,9 @@ class SelfDiscover:
         if len(log) == len(_STAGES):
             return Found(_FOLLOW.format(plan=log[-1].text).strip())
         stage, meta_prompt, opening = _STAGES[len(log)]
-        modules = "\n".join(f"{number}. {text}" for number, text in enumerate(MODULES, start=1))
         text = meta_prompt.format(
-            earlier=log[-1].text if log else modules,
+            earlier=log[-1].text if log else _listed(range(1, len(MODULES) + 1)),
+            modules=self.modules,
             questions="\n\n".join(f"Question: {question}" for question in questions),
         )
         return Write(len(log) + 1, stage, text, opening, self.stage_tokens)
@@ -91,9 +95,26 @@ class SelfDiscover:
         faults = ["ran out of tokens"] * (job.stop_reason in ("budget", "context"))
         if is_plan and (plan := _json_object(text)):
             return [stage.entry(job, plan, None)]
-        faults += ["is not a JSON object with steps"] if is_plan else ["is empty"] * (not text)
+        if stage.step == 1 and (numbers := _selected(text)):
+            return [stage.entry(job, _listed(numbers[: self.modules]), None)]
+        faults += {1: ["names no module"], 2: ["is empty"] * (not text)}.get(
+            stage.step, ["is not a JSON object with steps"]
+        )
         note = f"The text {' and '.join(faults)}; it is used as it is." if faults else None
         return [stage.entry(job, text, note)]
+
+
+def _listed(numbers: Iterable[int]) -> str:
+    return "\n".join(f"{number}. {MODULES[number - 1]}" for number in numbers)
+
+
+def _selected(text: str) -> list[int]:
+    """The numbers of the first line that has any, or those that open a list's lines if more do."""
+    lines = (re.findall(r"\b\d{1,3}\b", line) for line in text.splitlines())
+    openings = re.findall(r"^\W*(?:[Mm]odule )?(\d{1,3})\b", text, re.MULTILINE)
+    first: list[str] = next(filter(None, lines), [])
+    named = map(int, openings if len(openings) > len(first) else first)
+    return [number for number in dict.fromkeys(named) if 1 <= number <= len(MODULES)]
 
 
 def _json_object(text: str) -> str | None:

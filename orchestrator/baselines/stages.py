@@ -44,7 +44,9 @@ class Score:
             own = [job for job in jobs if job.prompt == prompt]
             cost = sum(job.generated_tokens for job in own), sum(job.seconds for job in own)
             right = sum(job.correct for job in own)
-            return Entry(self.step, self.stage, prompt, len(own), *cost, right_answers=right)
+            failed = sum(job.stop_reason == "failed" for job in own)
+            note = f"Failed jobs count as wrong: {failed}." if failed else None
+            return Entry(self.step, self.stage, prompt, len(own), *cost, note, right)
 
         return [entry(prompt) for prompt in self.prompts]
 

@@ -1,5 +1,6 @@
 """From a named strategy and calibration to a rule, and whether they suit a run."""
 
+import json
 from dataclasses import asdict
 from typing import Any
 
@@ -15,7 +16,12 @@ from orchestrator.store.selections import Method
 
 def method_of(strategy: str, calibration: str | None, overrides: Overrides | None) -> Method:
     given = asdict(overrides or Overrides())
-    return Method(strategy, calibration, {k: v for k, v in given.items() if v is not None})
+    # They are stored as JSON, and a notebook may give a range or NumPy's numbers.
+    plain = json.dumps(
+        given, default=lambda one: one.tolist() if hasattr(one, "tolist") else [*one]
+    )
+    settings = {name: value for name, value in json.loads(plain).items() if value is not None}
+    return Method(strategy, calibration, settings)
 
 
 def rule_of(

@@ -15,6 +15,7 @@ from orchestrator.errors import IapError
 from orchestrator.lab import Lab
 from orchestrator.store import catalogue, jobs, own_tasks, runs
 from orchestrator.store import rescoring as store
+from orchestrator.store.baselines import list_baselines
 from orchestrator.store.catalogue import Prompt
 from orchestrator.store.database import lock_catalogue
 from orchestrator.store.jobs import JobKind, NewItem
@@ -98,7 +99,7 @@ def submit_rescore(lab: Lab, plan: Rescore, name: str | None = None) -> Run:
             raise IapError(f"Run {source.name!r} was replaced meanwhile. Rescore it again.")
         name = name or runs.unused_name(connection, f"{source.name[:80]}-rescored")
         check_name(name)
-        if runs.list_runs(connection, name):
+        if runs.list_runs(connection, name) or list_baselines(connection, name):
             raise IapError(f"There is already a run named {name!r}. Choose another --name.")
         task_id, row_ids = None, {row_id: row_id for row_id in plan.old}
         if source.task:

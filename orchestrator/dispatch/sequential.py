@@ -82,7 +82,7 @@ def _settle(connection: Connection, run: Run, due: list[Due]) -> list[tuple[Due,
     seen = calibrations.fitted_on(connection, live.method.calibration, graded.grid.questions)
     selections.add_choices(connection, live.id, graded, choices, seen)
     by_instance = {one.instance_id: one for one in due}
-    prompts = {prompt.id: prompt for prompt in catalogue.list_prompts(connection)}
+    prompts = catalogue.get_prompts(connection, run.prompt_ids)
     return [
         (by_instance[instance], prompts[step.next_prompt])
         for instance, step in zip(graded.instance_ids.tolist(), steps, strict=True)

@@ -3,9 +3,8 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from statistics import geometric_mean
 from typing import Literal
-
-import numpy as np
 
 from orchestrator.experiment import measures
 from orchestrator.experiment.measures import Measure, Sample
@@ -20,7 +19,7 @@ _ABOVE_0, _ABOVE_1, _BELOW_1 = (0.0, math.inf), (1.0, math.inf), (0.0, 1.0)
 
 @dataclass(frozen=True)
 class Claim:
-    """The value and its 95% interval are None where the runs cannot give them."""
+    """The value, or its 95% interval, is None where the runs cannot give them."""
 
     source: str  # in the paper
     claim: str
@@ -81,7 +80,7 @@ def _gain(
         found = Measure(sign * paired.difference + 0.0, low, high, paired.questions)
     judged = judge(source, claim, f"{winner} less {loser}", "points", found, (by, math.inf))
     # With few disagreements, an interval can exclude zero while the exact test does not reject.
-    if not by and paired and (paired.p_cross_fit or 0) >= ALPHA:
+    if paired and (not by or judged.verdict == "supported") and (paired.p_cross_fit or 0) >= ALPHA:
         return replace(judged, verdict="undecided")
     return judged
 
@@ -161,13 +160,13 @@ def _cost(reports: Sequence[Report]) -> Iterator[Claim]:
             if (ours := seconds.get("iap-mv")) and (theirs := seconds.get(rival)):
                 ratios.append(ours / theirs)
                 questions += report.questions
-        found = None
-        if ratios:
-            found = Measure(
-                float(np.exp(np.log(ratios).mean())), min(ratios), max(ratios), questions
-            )
-        measure = "seconds over its own, any search included; the range is of the tasks"
-        yield judge("Figure 6", f"IAP-mv is slower than {title}", measure, "ratio", found, _ABOVE_1)
+        measure = "seconds over its own, with any search spread over the run; by task"
+        claim = f"IAP-mv is slower than {title}"
+        found = measures.over_tasks(ratios, questions)
+        judged = judge("Figure 6", claim, measure, "ratio", found, _ABOVE_1)
+        if ratios and not found:
+            judged = replace(judged, value=geometric_mean(ratios), questions=questions)
+        yield judged
 
 
 def _groups(samples: Sequence[Sample]) -> Iterator[Claim]:

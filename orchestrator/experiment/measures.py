@@ -153,6 +153,12 @@ def mixed_groups(samples: Sequence[Sample]) -> Measure | None:
     return Measure(float(every.mean()), *difference_interval(every), len(every))
 
 
+def over_tasks(ratios: Sequence[float], questions: int) -> Measure | None:
+    """The geometric mean of one ratio from each task, whose spread gives the interval."""
+    found = _geometric_mean([np.array(ratios).reshape(-1, 1)])
+    return found._replace(questions=questions) if found else None
+
+
 def _top_vote(sample: Sample, group_of: dict[int, str | None], groups: Sequence[str]) -> Bools:
     prompts = tuple(prompt for prompt, group in group_of.items() if group in groups)
     return rules.apply(rules.TopVote(prompts), sample.grid).hits(sample.correct)

@@ -64,12 +64,15 @@ def statuses(lab: Lab, cells: Sequence[Cell]) -> dict[str, RunStatus | None]:
     return {name: found.get(name, found.get(SEARCH + name)) for cell in cells for name in cell.runs}
 
 
-def is_done(name: str, status: RunStatus | None) -> bool:
-    return status is not None and status.name == name and status.state == "done"
+def ended(lab: Lab, cells: Sequence[Cell], skip_failed: bool = False) -> set[str]:
+    """The runs that are done; with `skip_failed`, also those whose other jobs have failed."""
+    states = ("done", "failed") if skip_failed else ("done",)
+    found = statuses(lab, cells).items()
+    return {name for name, run in found if run and run.name == name and run.state in states}
 
 
 def calibration_of(lab: Lab, cell: Cell) -> str | None:
-    """The cell's calibration, fitted now if need be. Its run must be done, as it never changes."""
+    """The cell's calibration, fitted now if need be. It never changes, so its run must be over."""
     if cell.fit:
         with lab.database.snapshot() as connection:
             is_stored = bool(calibrations.list_calibrations(connection, cell.fit))

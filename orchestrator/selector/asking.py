@@ -65,7 +65,10 @@ class Reply:
 def start(lab: Lab, asked: Question) -> tuple[str, tuple[str, ...]]:
     """Queue the question. Returns its run's name, and any notices."""
     method = method_of(asked.strategy, asked.calibration, Overrides(threshold=asked.threshold))
-    launch = launching.suit(lab, _plan(lab, asked), method)
+    plan = _plan(lab, asked)
+    launch = launching.suit(lab, plan, method)
+    if asked.prompts and asked.calibration and not set(launch.plan.prompts) <= set(plan.prompts):
+        launching.check_prompts(plan, launch.plan, method)
     lab.broker.check()
     run = submitting.submit(lab.database, launch.plan, launch.live).run
     if launch.live is None:

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from orchestrator import selection
 from orchestrator.dispatch.planning import check_name
+from orchestrator.errors import IapError
 from orchestrator.lab import Lab
 from orchestrator.selector.reports import require_every_prompt, trained_on, unfinished
-from orchestrator.store import calibrations, runs
+from orchestrator.store import baselines, calibrations, runs
 from orchestrator.store.calibrations import CalibrationInfo
 from orchestrator.store.database import Database
 from orchestrator.store.grids import ALL_FLOWS, load_grid
@@ -25,6 +26,11 @@ def calibrate(lab: Lab, run_name: str, name: str) -> StoredCalibration:
         run = runs.get_run(connection, run_name)
         calibrations.refuse_if_taken(connection, name)
         require_every_prompt(connection, run, "calibrated on")
+        if baselines.baseline_of(connection, run):
+            raise IapError(
+                f"Run {run_name!r} is a baseline, which has one prompt and no flows to fit. "
+                "Calibrate on a run that `submit` made."
+            )
         graded = load_grid(connection, run, ALL_FLOWS)
     fitted = selection.calibrate(graded.grid, graded.correct, graded.labelled, run.seed)
     instances = [one for one, used in zip(graded.instances, graded.labelled, strict=True) if used]

@@ -123,12 +123,14 @@ class Client:
         *,
         proposer: str | None = None,
         train_split: str | None = None,
+        skip_failed: bool = False,
         patience: float = 60,
         **options: Any,
     ) -> RunStatus:
         """Search, and wait for the baseline's run. `options` are `submit`'s, from `model` to
         `priority`. After an interruption, the same call carries on."""
-        plan = plan_baseline(self.lab, method, RunRequest(task, **options), proposer, train_split)
+        request = RunRequest(task, **options)
+        plan = plan_baseline(self.lab, method, request, proposer, train_split, skip_failed)
         self.lab.broker.check()
         name = searching.start(self.lab.database, plan)[0].name
         return deque(drive(self.lab, plan, name, patience), maxlen=1)[0].runs[0]

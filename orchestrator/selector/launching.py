@@ -59,7 +59,12 @@ def plan_runs(
             plan = replace(plan, name=name)
         launch = Launch(plan) if live is None else suit(lab, plan, live)
         if live and request.prompts != PAPER_PROMPTS:
-            _check_prompts(plan, launch.plan, live)
+            check_prompts(plan, launch.plan, live)
+        elif live and set(plan.prompts) != set(launch.plan.prompts):
+            ids = ",".join(str(prompt.id) for prompt in launch.plan.prompts)
+            launch = replace(
+                launch, notices=(*launch.notices, f"The calibration's prompts are {ids}.")
+            )
         if plan.name is not None:
             submitting.check_name_is_free(lab.database, launch.plan, live)
         launches.append(launch)
@@ -75,12 +80,12 @@ def suit(lab: Lab, plan: Plan, method: Method) -> Launch:
             task = plan.split.task if plan.split else None
             notices = check_fit(info, plan.model, task, plan.generation.settings())
         rule = rule_of(connection, method, tuple(prompt.id for prompt in plan.prompts))
-        known = {prompt.id: prompt for prompt in catalogue.list_prompts(connection)}
+        known = catalogue.get_prompts(connection, rule.prompts)
     plan = replace(plan, prompts=[known[prompt] for prompt in rule.prompts])
     return Launch(plan, method if method.strategy in LIVE_STRATEGIES else None, tuple(notices))
 
 
-def _check_prompts(asked: Plan, suited: Plan, live: Method) -> None:
+def check_prompts(asked: Plan, suited: Plan, live: Method) -> None:
     if set(asked.prompts) != set(suited.prompts):
         ids = ",".join(str(prompt.id) for prompt in suited.prompts)
         raise IapError(

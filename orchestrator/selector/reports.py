@@ -1,6 +1,5 @@
 """A run's report, and the comparison of two runs."""
 
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -22,13 +21,11 @@ from orchestrator.selection.catalogue import SEARCHED
 from orchestrator.selector import rivals
 from orchestrator.store import calibrations, runs, selections
 from orchestrator.store.baselines import baseline_of
+from orchestrator.store.calibrations import CalibrationInfo
 from orchestrator.store.database import Database
 from orchestrator.store.grids import ALL_FLOWS, GradedGrid, load_grid
 from orchestrator.store.runs import Run
 from orchestrator.store.selections import Method
-
-# Held by a request of the service while it may have a large run's flows by head in memory.
-HEAVY = threading.BoundedSemaphore(2)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +68,10 @@ def report(
                 f"Run {name!r} is {'a baseline' if own else 'live'}, so its report shows no other. "
                 f"Leave out --baseline{', and use `iapctl compare`' * bool(own)}."
             )
+        if own and calibration is not None:
+            raise IapError(
+                f"Run {name!r} is a baseline, with nothing to fit. Leave out --calibration."
+            )
         if own:
             graded = load_grid(connection, run)
             evaluation = evaluate_baseline(rivals.pairable(graded, own))
@@ -82,18 +83,18 @@ def report(
         if calibration is not None:
             info, fitted = calibrations.get_calibration(connection, calibration)
             notices = check_fit(info, run.model, run.task, run.settings)
+            notices += _prompts_unknown_to(info, run)
         graded = load_grid(connection, run, _fields(fitted) if tuned else ())
         if fitted:
             seen = calibrations.fitted_on(connection, calibration, graded.grid.questions)
-        keys = rivals.instance_keys(graded)
-        found, about_rivals = rivals.find_rivals(connection, run, keys, baselines)
+        found, about_rivals = rivals.find_rivals(connection, run, graded, baselines)
     evaluation = evaluate(
         *(graded.grid, graded.correct, graded.labelled, run.seed),
         tuned=tuned,
         calibration=fitted,
         fitted_on=seen,
         baselines=found,
-        instances=keys,
+        instances=rivals.instance_keys(graded),
     )
     notices += [*trained_on(graded), *about_rivals]
     return _described(evaluation, run, len(graded.grid), notices, calibration)
@@ -136,6 +137,17 @@ def require_every_prompt(connection: Connection, run: Run, done: str) -> None:
             f"Run {run.name!r} is live, so it has only the jobs that its strategy needed and "
             f"cannot be {done}. Submit it again without --strategy; its jobs will be reused."
         )
+
+
+def _prompts_unknown_to(info: CalibrationInfo, run: Run) -> list[str]:
+    """A notice, if the run needs one."""
+    extra = ",".join(str(one) for one in run.prompt_ids if one not in info.prompt_ids)
+    notice = (
+        f"Calibration {info.name} lacks the prompts {extra}. best-prompt and the other fitted "
+        "strategies do without them, while vote, confidence and iap-mv use them, so comparing the "
+        "two kinds is unfair. Calibrate on the run's prompts."
+    )
+    return [notice] if extra else []
 
 
 def _fields(calibration: Calibration | None) -> frozenset[str]:

@@ -1,12 +1,14 @@
 """Finding the baselines that belong beside a run, and loading runs so that they can be paired."""
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 
+import numpy as np
 from sqlalchemy import Connection
 
 from orchestrator.errors import IapError
 from orchestrator.selection import BASELINES, GradedRun, Search, StrategyResult
-from orchestrator.store import baselines, runs
+from orchestrator.store import baselines, exports, runs
 from orchestrator.store.baselines import Baseline
 from orchestrator.store.grids import GradedGrid, load_grid
 from orchestrator.store.runs import Run
@@ -29,10 +31,13 @@ def pairable(graded: GradedGrid, baseline: Baseline | None) -> GradedRun:
 
 
 def find_rivals(
-    connection: Connection, run: Run, keys: Collection[Hashable], names: Sequence[str] | None
+    connection: Connection, run: Run, labels: GradedGrid, names: Sequence[str] | None
 ) -> tuple[list[GradedRun], list[str]]:
     """The named baselines, with notices. Without names: for each method, of the baselines with
-    the run's model, task and settings, the one that has answered most of its questions."""
+    the run's model, task and settings, the one that has answered most of its questions.
+
+    They are graded by the run's own `labels`, which a rescore may have corrected.
+    """
     if names is None:
         found = [one for one in baselines.list_baselines(connection) if one.task == run.task]
         found = [one for one in found if not one.searching]
@@ -40,16 +45,17 @@ def find_rivals(
         found = [baselines.get_baseline(connection, name) for name in dict.fromkeys(names)]
         if len({one.method for one in found}) < len(found):
             raise IapError("A report has one row for each method. Name one baseline of each.")
-    wanted = set(keys)
+    accepted = dict(zip(instance_keys(labels), labels.accepted, strict=True))
+    found.sort(key=lambda one: exports.is_imported(connection, one.name))
     best: dict[str, tuple[int, GradedRun, list[str]]] = {}
-    for baseline in found:  # newest first, which settles a tie
+    for baseline in found:  # The lab's own and then the newest come first, which settles a tie.
         own = runs.get_run(connection, baseline.name)
         differing = _differences(run, own)
         if names is None and (differing or own.split != run.split):
             continue
         graded = load_grid(connection, own)
-        rival = pairable(graded, baseline)
-        shared = len(wanted & rival.rows().keys())
+        rival = pairable(_regraded(graded, accepted), baseline)
+        shared = len(rival.rows())
         notices = [f"Baseline {own.name} differs from this run in its {', '.join(differing)}."]
         notices *= bool(differing)
         if len(graded.grid) < own.instances:
@@ -68,6 +74,18 @@ def search_notes(results: Sequence[StrategyResult]) -> list[str]:
         for one in results
         if (search := one.search)
     ]
+
+
+def _regraded(graded: GradedGrid, accepted: Mapping[Hashable, Sequence[str] | None]) -> GradedGrid:
+    """A baseline's one prompt, by another run's labels. A question that it lacks has none."""
+    labels = [accepted.get(key) or () for key in instance_keys(graded)]
+    given = (graded.answers[code] if code >= 0 else None for code in graded.grid.answers[:, 0])
+    right = [answer in own for answer, own in zip(given, labels, strict=True)]
+    return replace(
+        graded,
+        correct=np.array(right, dtype=bool).reshape(-1, 1),
+        labelled=np.array([bool(own) for own in labels], dtype=bool),
+    )
 
 
 def _differences(run: Run, other: Run) -> list[str]:

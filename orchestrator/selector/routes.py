@@ -17,8 +17,9 @@ from orchestrator.selector import asking
 from orchestrator.selector.asking import Question, Reply
 from orchestrator.selector.calibrating import StoredCalibration
 from orchestrator.selector.client import Client, Submitted
-from orchestrator.selector.reports import HEAVY, PairedRuns, Report
+from orchestrator.selector.reports import PairedRuns, Report
 from orchestrator.selector.selecting import Selected
+from orchestrator.selector.turns import HEAVY
 from orchestrator.store import results, runs, selections
 from orchestrator.store.baselines import Baseline
 from orchestrator.store.calibrations import CalibrationInfo

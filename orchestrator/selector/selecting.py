@@ -5,7 +5,7 @@ from typing import Any
 
 from orchestrator.dispatch.methods import check_fit, method_of, rule_of
 from orchestrator.selection import Overrides, StrategyResult, choose, fields_read, grade
-from orchestrator.selection.evaluation import left_out_notes, unseen
+from orchestrator.selection.evaluation import count_left_out, left_out_notes
 from orchestrator.selector import reports
 from orchestrator.store import calibrations, grids, runs, selections
 from orchestrator.store.database import Database
@@ -67,7 +67,7 @@ def select(
         stored = selections.list_choices(connection, selection_id)
 
     count, result = grade(method.strategy, rule, grid, graded.correct, labelled, fitted_on=seen)
-    left_out = int(labelled.sum() - unseen(grid, labelled, seen).sum())
+    left_out = count_left_out(grid, labelled, seen)
     return Selected(
         id=selection_id,
         run=run.name,

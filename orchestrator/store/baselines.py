@@ -60,7 +60,7 @@ class Finished:
 
     prompt: str
     output: str
-    stop_reason: str
+    stop_reason: str  # or "failed"
     correct: bool
     generated_tokens: int
     seconds: float
@@ -170,21 +170,23 @@ def append_log(
 
 
 def take_results(connection: Connection, baseline: Baseline, carrier: Run) -> list[Finished]:
-    """Of a run whose jobs are all done, in its order. From now on the baseline keeps them."""
+    """Of a run whose jobs have all ended, in its order. From now on the baseline keeps them."""
     rows = execute(
         connection,
         """
         INSERT INTO ledger.search_jobs (job_id, baseline_id)
-        SELECT job_id, :baseline FROM ledger.items WHERE run_id = :run ON CONFLICT DO NOTHING;
+        SELECT job_id, :baseline FROM ledger.items JOIN ledger.outputs USING (job_id)
+        WHERE run_id = :run ON CONFLICT DO NOTHING;
 
-        SELECT p.text, x.output, o.stop_reason, coalesce(o.answer = ANY (n.accepted), false),
-               o.generated_tokens, o.seconds
+        SELECT p.text, coalesce(x.output, ''), coalesce(CAST(o.stop_reason AS text), 'failed'),
+               coalesce(o.answer = ANY (n.accepted), false), coalesce(o.generated_tokens, 0),
+               coalesce(o.seconds, 0)
         FROM ledger.items i
         JOIN ledger.jobs j ON j.id = i.job_id
         JOIN ledger.prompts p ON p.id = j.prompt_id
         JOIN ledger.instances n ON n.id = i.instance_id
-        JOIN ledger.outputs o ON o.job_id = i.job_id
-        JOIN ledger.texts x ON x.job_id = i.job_id
+        LEFT JOIN ledger.outputs o ON o.job_id = i.job_id
+        LEFT JOIN ledger.texts x ON x.job_id = i.job_id
         WHERE i.run_id = :run ORDER BY i.position
         """,
         baseline=baseline.id,

@@ -23,15 +23,14 @@ def add_unlisted(connection: Connection, text: str) -> Prompt:
 
 
 def note_training(connection: Connection, prompt_id: int, question_codes: Sequence[int]) -> None:
-    """A prompt that people wrote owes nothing to a search that happens to propose it again."""
+    """Once a prompt is the lab's, no later search that proposes it changes a report on it."""
     run(
         connection,
         """
         INSERT INTO ledger.prompt_training (prompt_id, question_codes, digest)
         SELECT id, codes, sha256(convert_to(CAST(codes AS text), 'UTF8'))
         FROM ledger.prompts, CAST(:codes AS bigint[]) AS codes
-        WHERE id = :id
-          AND (NOT listed OR EXISTS (SELECT FROM ledger.prompt_training WHERE prompt_id = id))
+        WHERE id = :id AND NOT listed
         ON CONFLICT DO NOTHING
         """,
         id=prompt_id,
@@ -51,3 +50,10 @@ def training_codes(connection: Connection, prompt_ids: Sequence[int]) -> dict[in
         ids=list(prompt_ids),
     )
     return {row[0]: row[1] for row in rows}
+
+
+def training_of(connection: Connection, texts: Sequence[str]) -> set[int]:
+    """The codes of the questions that searches found any of these prompts on."""
+    query = "SELECT id FROM ledger.prompts WHERE text = ANY (CAST(:texts AS text[]))"
+    prompt_ids = run(connection, query, texts=list(texts)).scalars().all()
+    return {code for codes in training_codes(connection, prompt_ids).values() for code in codes}

@@ -115,7 +115,7 @@ def add_choices(
             "ran": one.ran,
             "scores": one.values,
             "why": one.why,
-            "fitted_on": bool(fitted_on[row] or graded.trained_on[row]),
+            "fitted_on": bool(fitted_on[row] or graded.trained_on[row : row + 1].any()),
         }
         for row, one in choices.items()
     ]

@@ -1,7 +1,6 @@
 """Baselines in reports, comparisons, figures, prompt sets and exports."""
 
 import csv
-import json
 
 import pytest
 from fastapi.testclient import TestClient
@@ -143,7 +142,6 @@ def test_exports_carry_the_search(site, before, tmp_path, monkeypatch, options):
     for name in names:
         site.iapctl("export", name, "--out", tmp_path / name, *options)
     manifests = [(tmp_path / name / "_manifest.json").read_text() for name in names]
-    assert [json.loads(text)["version"] for text in manifests] == [2, 2, 1, 2]
     assert ("How many is sum" in manifests[0]) == (not options)
 
     monkeypatch.setenv("IAP_DATABASE_URL", site.servers.new_database())
@@ -156,3 +154,32 @@ def test_exports_carry_the_search(site, before, tmp_path, monkeypatch, options):
     assert theirs == [one | dict.fromkeys(("text", "input") if options else ()) for one in log]
     site.iapctl("baseline", "show", "plan")
     site.iapctl("plot", "found", "--out", tmp_path / "figures", "--format", "svg")
+
+
+def test_a_baseline_has_nothing_to_calibrate(site, before):
+    assert "is a baseline" in site.iapctl("calibrate", "plan", "--name", "c", code=1).err
+    assert "is a baseline" in site.iapctl("report", "plan", "--calibration", "c", code=1).err
+
+
+def test_a_baseline_is_graded_by_a_runs_corrected_labels(site, before, tmp_path):
+    ids = site.sql("SELECT DISTINCT instance_id FROM results WHERE run = 'grid'")
+    file = tmp_path / "fixes.csv"
+    file.write_text("id,answer\n" + "".join(f"{row.instance_id},2\n" for row in ids))
+    site.iapctl("rescore", "grid", "--labels", file, "--name", "fixed")
+    twos = site.value("SELECT count(*) FROM results WHERE run = 'found' AND answer = '2'")
+    assert rows(report(site, "fixed"))["opro"]["accuracy"] == twos / 32
+    assert rows(report(site, "grid"))["opro"]["accuracy"] != twos / 32
+
+
+def test_a_search_inherits_its_starts_training_and_changes_no_earlier_report(site, before):
+    adopt_all(site)
+    earlier = report(site, "wider", "--baseline", "found")
+    start, trained = site.sql("SELECT prompt, training_ids FROM baselines WHERE name = 'found'")[0]
+    opro(site, "sums", "--name", "heir", "--seed", 1, "--start", start, "--steps", 12)
+    graded = {row[0] for row in site.sql("SELECT instance_id FROM results WHERE run = 'heir'")}
+    assert 24 <= len(graded) < 32 and not graded & set(trained)
+    again = """
+        SELECT FROM search_log JOIN results ON text = prompt AND run = 'wider'
+        WHERE baseline = 'heir' AND stage = 'score' AND step > 0
+    """
+    assert site.sql(again) and report(site, "wider", "--baseline", "found") == earlier

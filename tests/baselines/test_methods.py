@@ -51,6 +51,7 @@ def test_examples_and_samples_follow_the_seed_and_the_step():
     ("output", "stop_reason", "text", "note"),
     [
         (" Check it twice. </prompt> And so", "answer", "Check it twice.", None),
+        ("Check\r\nit.", "end", "Check\nit.", None),
         ("Check it twice.", "end", "Check it twice.", None),
         ("hm</think>Here: <prompt>Be sure.</prompt>", "answer", "Be sure.", None),
         ("x" * 500 + "</prompt>", "answer", "x" * 500, None),
@@ -96,10 +97,10 @@ def discover(*outputs):
 
 def test_each_stage_of_self_discover_reads_the_one_before():
     plan = '"Count {them}": "",\n "Add up": ""}'
-    stages, log, found = discover(wrote(" Nine."), wrote(" Split it."), wrote(plan + " Good luck!"))
+    stages, log, found = discover(wrote(" 9."), wrote(" Split it."), wrote(plan + " Good luck!"))
     assert [stage.stage for stage in stages] == ["select", "adapt", "implement"]
     assert len(set(MODULES)) == 39 and all(module in stages[0].input for module in MODULES)
-    assert "Nine." in stages[1].input and "Split it." in stages[2].input
+    assert MODULES[8] in stages[1].input and "Split it." in stages[2].input
     assert all(QUESTIONS[2] in stage.input and stage.temperature is None for stage in stages)
     assert found.prompt.endswith("\n{" + plan) and [one.note for one in log] == [None] * 3
 
@@ -115,5 +116,20 @@ def test_each_stage_of_self_discover_reads_the_one_before():
 )
 def test_a_bad_plan_is_used_as_it_is_and_said_to_be(output, stop_reason, fault):
     _, log, found = discover(wrote("", "end"), wrote("b", "end"), wrote(output, stop_reason))
-    assert "is empty" in log[0].note and fault in log[2].note and "used as it is" in log[2].note
+    assert (
+        "names no module" in log[0].note and fault in log[2].note and "used as it is" in log[2].note
+    )
     assert found.prompt.endswith("{" + output)
+
+
+@pytest.mark.parametrize(
+    ("output", "numbers"),
+    [
+        (" 9, 16 and 39.\nQuestion 2 has 3 parts.", [9, 16, 39]),
+        (":\n\n**9.** Divide it in 2.\n\n- Module 4: strip it.\n38) Steps", [9, 4, 38]),
+        (" 40, 0, 7, 7, 1, 2, 3, 4, 5, 6", [7, 1, 2, 3, 4]),
+    ],
+)
+def test_modules_are_selected_by_their_numbers(output, numbers):
+    _, (entry,), _ = discover(wrote(output, "end"))
+    assert entry.text.splitlines() == [f"{number}. {MODULES[number - 1]}" for number in numbers]

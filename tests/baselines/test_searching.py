@@ -200,3 +200,38 @@ def test_both_run_on_a_transformers_model(site, tmp_path):
     site.iapctl("baseline", "self-discover", *common, "--stage-tokens", 6, "--name", "plan")
     assert site.value("SELECT search_tokens FROM baselines WHERE name = 'plan'") <= 18
     assert site.value("SELECT count(answer) FROM results WHERE run = 'plan'") > 0
+
+
+def test_a_search_can_go_on_past_a_question_that_always_fails(site, sums):
+    task = sums()
+    (failing, *_) = plan_baseline(site.lab, Opro(), RunRequest(task)).training.instances
+    standin.save(site.model, standin.Behaviour(poison=failing.question, fault="refuse"))
+    site.start_worker()
+    assert "with --skip-failed goes on" in opro(site, task, code=1).err
+    opro(site, task, "--skip-failed", "--examples", 0)
+    notes = site.sql("SELECT DISTINCT note FROM search_log WHERE stage = 'score'")
+    assert notes == [("Failed jobs count as wrong: 1.",)]
+    opro(site, task, "--skip-failed", "--examples", 8, "--name", "shown")
+    log = site.sql(LOG, b="shown")
+    assert [row.note for row in log if row.stage == "propose"] == ["failed"] * 6
+
+
+def test_a_command_that_wakes_up_cannot_drive_another_search_of_its_name(site, sums):
+    request = RunRequest(sums(), name="mine")
+    old, new = (plan_baseline(site.lab, Opro(), replace(request, seed=seed)) for seed in (0, 1))
+    searching.start(site.database, new)
+    with pytest.raises(iapctl.IapError, match="differs in its seed"):
+        searching.advance(site.database, old, "mine")
+
+
+def test_the_answering_layout_does_not_follow_the_proposer(site, sums, tmp_path):
+    chatty = standin.save(tmp_path / "chatty")
+    (chatty / "chat_template.jinja").write_text("{{ messages }}")
+    task, base = sums(), str(site.model)
+
+    def layouts(model, proposer):
+        plan = plan_baseline(site.lab, iapctl.SelfDiscover(), RunRequest(task, model), proposer)
+        return plan.evaluation.generation.layout, plan.proposer_layout
+
+    assert layouts(base, str(chatty)) == ("plain", "reply")
+    assert layouts(str(chatty), base) == ("user", "plain")

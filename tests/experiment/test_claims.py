@@ -1,12 +1,14 @@
 """The verdicts on made-up runs, in which the paper is right, is wrong, or there is only noise."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from orchestrator.experiment.claims import weigh_claims
 from orchestrator.experiment.measures import Sample
+from orchestrator.selection import StrategyResult
 from orchestrator.selection.statistics import compare, pooled
 from tests.selection.grids import full, gold, graded
 
@@ -60,8 +62,7 @@ def test_the_place_of_the_strong_heads_decides_the_claims_on_depth(layer, verdic
 
 
 def test_noise_seldom_supports_a_claim():
-    # Noise is flat, and IAP-mv runs every prompt. Those two claims are true of it.
-    true = ("i_qr is flat, within a factor of 2", "IAP-mv is slower than IAP-ss")
+    true = ("i_qr is flat, within a factor of 2",)
     judged = [
         one for seed in range(20) for one in claims(noise(seed, 30)).values() if one.questions
     ]
@@ -80,3 +81,17 @@ def test_pooling_is_comparing_all_the_questions_at_once():
         np.array([1.0] * 3 + [-1] + [0] * 5)
     )
     assert pooled([compare(first, 2.0), compare(second)]).inflation == 1.75
+
+
+def test_a_ratio_of_seconds_needs_three_tasks_for_a_verdict():
+    one, three = (claims(*map(noise, range(n)))["IAP-mv is slower than IAP-ss"] for n in (1, 4))
+    assert one.value > 1 and (one.ci_low, one.verdict) == (None, "undecided")
+    assert 1 < three.ci_low < three.value and three.verdict == "supported"
+
+
+def test_a_gain_is_not_supported_where_the_exact_test_cannot_reject():
+    sample = Sample(*noise(0).graded(*gold(noise(0))))
+    paired = compare(np.repeat([1.0, 0.0], 5))
+    report = SimpleNamespace(strategies=[StrategyResult("iap-mv", vs_best_prompt=paired)])
+    beats, by_two = weigh_claims([report], [sample])[:2]
+    assert by_two.ci_low > 0.02 and beats.verdict == by_two.verdict == "undecided"

@@ -85,6 +85,9 @@ def test_exports_give_the_same_tables_with_no_model(
     monkeypatch.delenv("IAP_BROKER_URL")
     again = ("--from", tmp_path / "first" / "exports", "--out", tmp_path / "second")
     assert "no export trial-sums-fit" in site.iapctl("experiment", config, *again, code=1).err
+    edited = tmp_path / "first" / config.name
+    edited.write_text("seed = 1" + config.read_text())
+    assert "has another seed" in site.iapctl("experiment", edited, *models, *again, code=1).err
     site.iapctl("experiment", config, *models, *again)
     for name in TEXTS:
         assert (tmp_path / "second" / name).read_text() == (tmp_path / "first" / name).read_text()
@@ -98,6 +101,8 @@ def test_a_failed_search_leaves_the_rest_to_finish(site, config, tmp_path, no_fi
     assert "refuses this job" in ran.err and "Not finished: trial-sums-opro." in ran.err
     table = (tmp_path / "out" / "table-1.md").read_text()
     assert "| self-discover |" in table and "| opro |" not in table
+    site.iapctl("experiment", config, "--out", tmp_path / "out", "--skip-failed")
+    assert "| opro |" in (tmp_path / "out" / "table-1.md").read_text()
 
 
 def test_a_dry_run_counts_jobs_and_learns_their_time(site, hand, config, tmp_path, no_figures):
@@ -148,6 +153,7 @@ def test_with_no_results_the_time_follows_the_models_size(site, tmp_path):
         ("[opro]", "[opro", "is not TOML"),
         ('"self-discover"', '"oppr"', "Input should be 'opro' or 'self-discover'"),
         ("demo = { limit", "demo = { calibrate", "no training split to calibrate on"),
+        ("calibrate = 30", "calibrate = 3", "calibrated on 3 distinct labelled questions"),
         ("demo =", "deno =", "Did you mean 'demo'?"),
         ("demo =", "sums-fit =", "two of its runs would be named 'trial-sums-fit'"),
     ],

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from benchmarks.generated import fill
-from orchestrator.selection import STRATEGIES
+from orchestrator.selection import STRATEGIES, Overrides
 from orchestrator.store import grids
 
 NAMES = [*(f"prompt-{n}" for n in range(1, 10)), *STRATEGIES]
@@ -122,3 +122,36 @@ def test_show_takes_the_start_of_an_id_and_lists_unparsed_jobs(site):
     expected = site.sql("SELECT job_id, output FROM results WHERE answer IS NULL")
     assert expected and {(j["job_id"], j["output"]) for j in listed} == set(map(tuple, expected))
     assert listed[0]["output"].strip() in site.iapctl("show", "g", "--unparsed").out
+
+
+def test_only_strategies_that_read_flows_are_charged_for_them(site):
+    site.submit("--name", "a")
+    site.work_off()
+    by_name = report(site, "a")[1]
+    whole, saliency = site.sql("SELECT sum(seconds) / 36, sum(saliency_seconds) / 36 FROM results")[
+        0
+    ]
+    assert 0 < saliency < whole
+    for name in ("iap-mv", "learned-mv"):
+        assert by_name[name]["seconds"] == pytest.approx(whole, rel=1e-5)
+    for name in ("vote", "confidence", "learned-mv-no-flows"):
+        assert by_name[name]["seconds"] == pytest.approx(whole - saliency, rel=1e-5)
+
+
+def test_a_calibration_that_lacks_some_prompts_is_noted_and_cannot_be_cut_down(site):
+    site.submit("--name", "few", "--prompts", "7-9", "--limit", 30)
+    site.submit("--name", "all")
+    site.work_off()
+    site.iapctl("calibrate", "few", "--name", "c")
+    notes = report(site, "all", "--calibration", "c")[0]["notes"]
+    assert any("lacks the prompts 1,2,3,4,5,6" in note for note in notes)
+    fitted = ("--strategy", "learned-ss", "--calibration", "c")
+    assert "prompts are" in site.iapctl("submit", "--task", "demo", "--dry-run", *fitted).err
+    assert "was fitted for" in site.iapctl("ask", "Why?", *fitted, "--prompts", "7,8", code=1).err
+
+
+def test_settings_by_hand_may_be_a_notebooks_ranges_and_arrays(site, iap):
+    fill(site.database, "g", questions=5, layers=3, heads=2)
+    given = Overrides(lambdas=np.array([0.5, 0.25, 0.25]), layers=range(2), k=np.int64(2))
+    plain = Overrides(lambdas=[0.5, 0.25, 0.25], layers=[0, 1], k=2)
+    assert iap.select("g", overrides=given) == iap.select("g", overrides=plain)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, TypeVar, cast
 
-from orchestrator.selector.reports import HEAVY
+from orchestrator.selector.turns import HEAVY
 
 Value = TypeVar("Value")
 
