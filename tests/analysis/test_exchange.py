@@ -257,3 +257,15 @@ def test_version_1_of_the_format_still_opens(site, kind, rationales):
     assert site.sql(query) == [(6, rationales, frame.score.max(), frame.correct.sum())]
     assert site.value("SELECT count(*) FROM head_flows") == 6 * frame.score.count()
     assert report(site, "fixture")["questions"] == 2
+
+
+def test_version_2_of_the_format_still_opens(site):
+    """Nor these: a baseline, and a run with a prompt that it found."""
+    for name in ("searched", "adopted"):
+        site.iapctl("import", VERSION_1.with_name("export-v2") / name)
+    (row,) = report(site, "searched")["strategies"]
+    assert (row["name"], row["questions"], row["search"]["jobs"]) == ("opro", 2, 5)
+    assert site.value("SELECT count(input) FROM search_log") == 2
+    adopted = report(site, "adopted")
+    assert (adopted["complete"], adopted["questions"]) == (4, 2)
+    assert site.value("SELECT max(saliency_seconds) FROM results") > 0

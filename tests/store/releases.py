@@ -6,12 +6,16 @@ and never again: the file stands for the databases that users have.
 
 import hashlib
 import json
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 
 from benchmarks.generated import fill, scratch_lab
+from orchestrator.baselines import adopting, searching
+from orchestrator.baselines.opro import Opro
+from orchestrator.baselines.planning import BaselinePlan
 from orchestrator.dispatch import submitting
 from orchestrator.dispatch.identity import METHOD_VERSION, Generation
 from orchestrator.dispatch.planning import Plan
@@ -20,7 +24,7 @@ from orchestrator.selector import calibrating, selecting
 from orchestrator.store import catalogue, leases, own_tasks, pruning, runs, schema, token_maps
 from orchestrator.store.database import run
 from orchestrator.tasks.instances import Instance, versioned_split
-from tests.harness import HandWorker
+from tests.harness import HandWorker, Site
 from tests.store.declared import describe
 
 FOLDER = Path(__file__).with_name("released")
@@ -53,10 +57,29 @@ def add_calibration(database):
     pruning.prune(database, unused)
 
 
+def add_baseline(database):
+    """A finished search of one step, "searched", whose best prompts have been adopted."""
+    split = versioned_split("drills", "all", _QUESTIONS)
+    training = replace(split, instances=split.instances[:1])
+    model = catalogue.Model("kept/other", "another-commit", "float32", METHOD_VERSION)
+    generation = Generation("reply", 64)
+    run = Plan("searched", "ada", 0, 0, split, _QUESTIONS[2:], (), model, generation)
+    plan = BaselinePlan(
+        *(Opro(steps=1, proposals=2), replace(run, kind="reasoning"), split, training),
+        *(model, "reply", 0, [catalogue.question_code(_QUESTIONS[0])], False),
+    )
+    searching.start(database, plan)
+    for _ in range(4):
+        searching.advance(database, plan, "searched")
+        Site.work_off(SimpleNamespace(database=database))
+    adopting.adopt(database, "searched", 3, "opro")
+
+
 def populate(database):
     """Runs that are done, paused and midway, with jobs that are shared, failed and held, and a
-    calibration, a selection, an own task, a prompt set and a token map."""
+    calibration, a selection, an own task, a prompt set, a token map and a baseline."""
     add_calibration(database)
+    add_baseline(database)
     fill(database, "finished", questions=2, layers=2, heads=2)
     selecting.select(database, "finished", "iap-ss", "kept")
     save_set(database, "pair", "2,1")

@@ -69,7 +69,11 @@ def test_a_released_database_is_upgraded_read_and_used(
     assert (reuse.stored, reuse.failed, reuse.queued, reuse.new) == (3, 1, 2, 2)
     site.work_off()
     runs = site.iapctl("status", "--format", "json").json["runs"]
-    assert {run["name"]: run["done"] for run in runs if run["state"] == "done"} == {
+    done = {run["name"]: run["done"] for run in runs if run["state"] == "done"}
+    if revision >= "0002":
+        (row,) = site.iapctl("report", "searched", "--format", "json").json["strategies"]
+        assert (row["name"], row["search"]["jobs"], done.pop("searched")) == ("opro", 5, 2)
+    assert done == {
         "finished": 18,
         "midway": 6,
         "shared": 2,
