@@ -13,18 +13,20 @@ from orchestrator.store.baselines import Entry, Finished
 from orchestrator.tasks.texts import MAX_PROMPT, clean_text
 
 PROPOSE = "propose"
-_OPEN, _CLOSE = "<prompt>", "</prompt>"
+_OPEN, _CLOSE = "<instruction>", "</instruction>"
+# Asked for a "prompt", a small model writes another question.
 _META_PROMPT = """\
-A language model answers questions of one kind. With each question it gets the same prompt, \
-a short text that sets it reasoning. We are looking for the prompt that makes it right most often.
+A student answers questions of one kind. Before each answer, the student reads out the same short \
+instruction on how to think. We are looking for the instruction that gives the most right answers.
 {examples}
-These prompts have been tried. A score is the percentage of right answers, and the best come last.
+These instructions have been tried. A score is the percentage of right answers, and the best come \
+last.
 
 {scored}
 
-Write one new prompt that would score higher than all of these, and that differs from each. \
-It must suit every question of this kind, so it must not mention or answer any one of them. \
-Keep it short, and put it between {open} and {close}."""
+Write one new instruction on how to think, which differs from these and would score higher. \
+It must be general advice that suits every question of this kind. It must not be a question, \
+nor mention any of them. Put it between {open} and {close}."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ class Opro:
             input=_meta_prompt(
                 best[: self.best_shown], [questions[i] for i in places[: self.examples]]
             ),
-            opening=_OPEN,
+            opening=f"Here is better general advice on how to think:\n{_OPEN}",
             tokens=self.proposal_tokens,
             temperature=float(self.temperature),
             seeds=tuple(_seed(seed, step, "proposal", i) for i in range(self.proposals)),

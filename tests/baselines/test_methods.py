@@ -33,7 +33,9 @@ def test_opro_has_its_authors_defaults():
 
 def test_the_meta_prompt_shows_the_best_twenty_in_rising_order():
     log = [scored(f"Try {{{right}}}", right) for right in [*range(1, 30, 2), *range(0, 30, 2)]]
-    shown = re.findall(r"Try \{(\d+)\}</prompt>\nScore: (\d+)", Opro().next_stage(log, [], 0).input)
+    shown = re.findall(
+        r"Try \{(\d+)\}</instruction>\nScore: (\d+)", Opro().next_stage(log, [], 0).input
+    )
     assert shown == [(str(right), str(2 * right)) for right in range(10, 30)]
 
 
@@ -50,15 +52,15 @@ def test_examples_and_samples_follow_the_seed_and_the_step():
 @pytest.mark.parametrize(
     ("output", "stop_reason", "text", "note"),
     [
-        (" Check it twice. </prompt> And so", "answer", "Check it twice.", None),
+        (" Check it twice. </instruction> And so", "answer", "Check it twice.", None),
         ("Check\r\nit.", "end", "Check\nit.", None),
         ("Check it twice.", "end", "Check it twice.", None),
-        ("hm</think>Here: <prompt>Be sure.</prompt>", "answer", "Be sure.", None),
-        ("x" * 500 + "</prompt>", "answer", "x" * 500, None),
-        ("x" * 501 + "</prompt>", "answer", "x" * 501, "too long"),
+        ("hm</think>Here: <instruction>Be sure.</instruction>", "answer", "Be sure.", None),
+        ("x" * 500 + "</instruction>", "answer", "x" * 500, None),
+        ("x" * 501 + "</instruction>", "answer", "x" * 501, "too long"),
         ("Check it and", "budget", "Check it and", "unfinished"),
-        ("\n</prompt>", "answer", "", "empty"),
-        ("Go  on.</prompt>", "answer", "Go  on.", "repeat"),
+        ("\n</instruction>", "answer", "", "empty"),
+        ("Go  on.</instruction>", "answer", "Go  on.", "repeat"),
     ],
 )
 def test_a_proposal_is_kept_or_dropped_with_its_reason(output, stop_reason, text, note):
@@ -69,7 +71,7 @@ def test_a_proposal_is_kept_or_dropped_with_its_reason(output, stop_reason, text
 
 def test_only_new_proposals_are_scored_and_a_barren_step_is_passed():
     method, log = Opro(steps=2), [scored("Old.", 3)]
-    outputs = [wrote(f"{text}</prompt>") for text in ("New.", "Old.", "New.", "Newer.")]
+    outputs = [wrote(f"{text}</instruction>") for text in ("New.", "Old.", "New.", "Newer.")]
     log += method.read(method.next_stage(log, [], 0), outputs, log)
     assert method.next_stage(log, [], 0) == Score(1, ("New.", "Newer."))
     log += [scored("New.", 4, 1), scored("Newer.", 4, 1)]
