@@ -51,7 +51,7 @@ A plan for another task, finding a journey's length, looked like this:
 Write only the plan. Do not answer the questions."""
 # Each stage's name, its meta-prompt and the first words of its reply.
 _STAGES = (
-    ("select", _SELECT, "The most helpful modules are numbers"),
+    ("select", _SELECT, "From the most helpful down, I select module numbers"),
     ("adapt", _ADAPT, "The reworded modules are:"),
     ("implement", _IMPLEMENT, "{"),
 )
@@ -96,7 +96,9 @@ class SelfDiscover:
         if is_plan and (plan := _json_object(text)):
             return [stage.entry(job, plan, None)]
         if stage.step == 1 and (numbers := _selected(text)):
-            return [stage.entry(job, _listed(numbers[: self.modules]), None)]
+            surplus = f"It named {len(numbers)} modules, and the first {self.modules} are kept."
+            kept = _listed(numbers[: self.modules])
+            return [stage.entry(job, kept, surplus if len(numbers) > self.modules else None)]
         faults += {1: ["names no module"], 2: ["is empty"] * (not text)}.get(
             stage.step, ["is not a JSON object with steps"]
         )

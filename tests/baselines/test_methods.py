@@ -134,4 +134,5 @@ def test_a_bad_plan_is_used_as_it_is_and_said_to_be(output, stop_reason, fault):
 )
 def test_modules_are_selected_by_their_numbers(output, numbers):
     _, (entry,), _ = discover(wrote(output, "end"))
+    assert (entry.note or "").startswith("It named 7 modules") == (len(numbers) == 5)
     assert entry.text.splitlines() == [f"{number}. {MODULES[number - 1]}" for number in numbers]
