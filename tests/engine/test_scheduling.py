@@ -190,3 +190,19 @@ def test_other_errors_surface_and_leave_the_engine_usable(model, expected):
 def test_a_job_tells_saliencys_time_from_the_rest(make):
     measured, plain = run(make(always_answering(tiny_model())), [job(), job(saliency=False)])
     assert 0 == plain.saliency_seconds < measured.saliency_seconds < measured.seconds
+
+
+def test_on_a_cpu_a_full_batch_stands_still_for_an_urgent_job():
+    model = always_answering(tiny_model())
+    engine, jobs = fast(model, rows=6), grid(max_new_tokens=40)
+    for key, request in enumerate(jobs):
+        engine.add(key, request)
+    engine.step()
+    batch = [row.rationale.tokens for row in engine._rows.decoding]
+    lengths = list(map(len, batch))
+    engine.add("ask", job("Why?", max_new_tokens=40), urgent=True)
+    while "ask" not in dict(engine.step()):
+        pass
+    assert list(map(len, batch)) == lengths and len(batch) == 6
+    outcomes = drain(engine)
+    assert_agree([outcomes[key] for key in range(6)], run(reference(model), jobs))

@@ -88,8 +88,7 @@ class FastEngine:
         if self._saliency_is_due():
             self._attempt("saliency", self._measure, self._next_pack())
         elif self._rows.decoding:
-            rows = sorted(self._rows.decoding, key=lambda row: row.key not in self._urgent)
-            self._attempt("generation", self._decode, rows[: self._rows_at_once])
+            self._attempt("generation", self._decode, self._next_rows())
         finished, self._finished = self._finished, {}
         self._urgent -= finished.keys()
         return list(finished.items())
@@ -130,6 +129,13 @@ class FastEngine:
             or sum(row.suffix_length for row in answered) >= self._pack_tokens
             or any(row.key in self._urgent for row in answered)
         )
+
+    def _next_rows(self) -> list[Row]:
+        urgent = [row for row in self._rows.decoding if row.key in self._urgent]
+        others = [row for row in self._rows.decoding if row.key not in self._urgent]
+        # On a CPU a step's time grows with its rows, so the others would hold urgent ones up.
+        alone = urgent and self.budget.burst == 1
+        return (urgent if alone else urgent + others)[: self._rows_at_once]
 
     def _next_pack(self) -> list[Row]:
         pack: list[Row] = []
