@@ -15,7 +15,7 @@ from orchestrator.dispatch.identity import FreeGeneration, job_keys
 from orchestrator.errors import IapError
 from orchestrator.store import baselines, catalogue, found_prompts, jobs, progress, runs
 from orchestrator.store.baselines import Baseline, Entry
-from orchestrator.store.database import Database, lock_catalogue, lock_ledger
+from orchestrator.store.database import Database, lock_catalogue
 from orchestrator.store.jobs import NewItem
 from orchestrator.store.runs import SEARCH, Run
 from orchestrator.tasks import Instance
@@ -33,10 +33,10 @@ class Position:
 def find_earlier(connection: Connection, plan: BaselinePlan) -> Baseline | None:
     """The baseline that the plan resumes: the one of its name, or else its owner's same one."""
     name, split = plan.evaluation.name, plan.split
+    ours = plan.settings | {"method": plan.method.name, "task": split.task, "split": split.name}
 
     def differences(one: Baseline) -> list[str]:
         theirs = one.settings | {"method": one.method, "task": one.task, "split": one.split}
-        ours = plan.settings | {"method": plan.method.name, "task": split.task, "split": split.name}
         return [key for key in ours if theirs.get(key) != ours[key]]
 
     found = baselines.list_baselines(connection, name)
@@ -60,11 +60,8 @@ def start(database: Database, plan: BaselinePlan) -> tuple[Baseline, bool]:
     with database.transaction() as connection:
         lock_catalogue(connection)
         if earlier := find_earlier(connection, plan):
-            lock_ledger(connection)
             for run in runs.list_runs(connection, SEARCH * earlier.searching + earlier.name):
-                runs.set_state(connection, run, "active")
-                runs.set_priority(connection, run, evaluation.priority)
-                jobs.requeue_failed(connection, run.id)
+                submitting.activate(connection, run, evaluation.priority)
             return earlier, True
         added = baselines.add_baseline(
             connection,

@@ -48,16 +48,21 @@ def submit(database: Database, plan: Plan, live: Method | None = None) -> Submis
         reuse = jobs.count_reuse(connection, keys)
         earlier = _same_run(connection, plan, live)
         run = earlier or create(connection, plan, live)
-        lock_ledger(connection)
-        runs.set_state(connection, run, "active")
-        runs.set_priority(connection, run, plan.priority)
-        jobs.requeue_failed(connection, run.id)
+        activate(connection, run, plan.priority)
         run = runs.get_run(connection, run.name)
     if live:
         sequential.catch_up(database, run.name)
         with database.snapshot() as connection:
             run = runs.get_run(connection, run.name)
     return Submission(run, reuse, resumed=earlier is not None)
+
+
+def activate(connection: Connection, run: Run, priority: int) -> None:
+    """As submitting a run again does: its failed jobs are queued too. Takes the ledger's lock."""
+    lock_ledger(connection)
+    runs.set_state(connection, run, "active")
+    runs.set_priority(connection, run, priority)
+    jobs.requeue_failed(connection, run.id)
 
 
 def set_state(database: Database, name: str, state: RunState) -> Run:

@@ -45,6 +45,8 @@ def find_rivals(
         found = [baselines.get_baseline(connection, name) for name in dict.fromkeys(names)]
         if len({one.method for one in found}) < len(found):
             raise IapError("A report has one row for each method. Name one baseline of each.")
+    if not found:
+        return [], []
     accepted = dict(zip(instance_keys(labels), labels.accepted, strict=True))
     found.sort(key=lambda one: exports.is_imported(connection, one.name))
     best: dict[str, tuple[int, GradedRun, list[str]]] = {}
