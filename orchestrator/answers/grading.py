@@ -46,7 +46,7 @@ def _number(value: str) -> str | None:
         return None
     index = found.after
     while text[index].is_word or text[index].text in _UNIT_MARKS:
-        if read_numeral(text, index):
+        if text[index].text == "π" or read_numeral(text, index):
             return None
         index += 1
     return found.answer.value if text[index].text == END else None

@@ -87,6 +87,33 @@ def test_a_kind_that_the_file_leaves_open_needs_the_flag(golds, refusal, labels,
     assert golds(answers(*labels), kind=kind) == expected
 
 
+def test_a_pair_is_not_taken_for_a_negative_number_unasked(golds, refusal):
+    assert "could be a pair, or -3.4" in refusal(answers("(3,4)", "(1,2)"))
+    assert len(set(golds(answers("(3,4)", "(1,2)"), kind="text"))) == 2
+    assert golds(answers("(3,4)"), decimal_mark=",") == ["-3.4"]
+    assert golds(answers("(3,4)", "0,5")) == ["-3.4", "0.5"]
+
+
+def test_letters_after_a_number_are_not_dropped_in_silence(read, refusal):
+    assert "Read '3x' as 3." in " ".join(read(answers("1", "3x")).understood.notes)
+    assert not read(answers("1", "3")).understood.notes
+    assert "'2π' is not a number" in refusal(answers("1", "2", "2π"))
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "Which?,A) red,B) green,B",
+        "Which?,(a) red,(b) green,(b) green",
+        "Which? Answer Choices: (A) red (B) green,red,green,B",
+        '"Which?\nOptions:\n(A) red\n(B) green",red,green,B',
+    ],
+)
+def test_choices_and_their_letters_are_shown_once(instances, row):
+    heading = "question,A,B,answer\n"
+    assert instances(heading + row) == instances(heading + "Which?,red,green,B")
+
+
 def test_ones_and_zeros_as_yes_and_no(golds):
     assert golds(answers("1", "0", "1.0"), kind="yesno") == ["yes", "no", "yes"]
 

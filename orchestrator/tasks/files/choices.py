@@ -5,6 +5,7 @@ import json
 import re
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from string import ascii_uppercase
 
 from ..upstream import split_options
@@ -48,7 +49,7 @@ def from_cell(cell: object, separator: str | None) -> Listed:
             raise FileProblem('a choice has no "text". Write the choices as a list of texts.')
         cell = {key: [item.get(key) for item in items] for key in ("label", "text")}
     if isinstance(cell, list):
-        return _without_letters(from_columns(cell)), ()
+        return without_letters(from_columns(cell)), ()
     lists = _by_key(cell)
     texts, labels = lists.get("text"), lists.get("label")
     if not isinstance(texts, list):
@@ -69,6 +70,15 @@ def from_question(question: str) -> tuple[str, tuple[str, ...]]:
         return stem.strip(), from_columns(choices)
     stem, options = split_options(question)
     return stem, from_columns(options)
+
+
+def without_listing(question: str, choices: tuple[str, ...]) -> str:
+    """The stem of a question that ends in the very choices that its row lists too."""
+    with suppress(FileProblem):  # It ends in some other list.
+        stem, listed = from_question(question)
+        if listed and listed == choices:
+            return stem
+    return question
 
 
 def _by_key(item: Mapping[str, object]) -> dict[str, object]:
@@ -116,7 +126,7 @@ def _inline(text: str) -> list[str]:
     return parts[1::2] if not before and ascii_uppercase.startswith("".join(parts[::2])) else []
 
 
-def _without_letters(choices: tuple[str, ...]) -> tuple[str, ...]:
+def without_letters(choices: tuple[str, ...]) -> tuple[str, ...]:
     texts = []
     for letter, choice in zip(ascii_uppercase, choices, strict=False):
         found = _LETTERED.fullmatch(choice)

@@ -6,7 +6,7 @@ from string import ascii_uppercase
 
 from ..instances import WHOLE_SET, with_choices
 from ..texts import UNSTORABLE
-from .choices import from_cell, from_columns, from_question
+from .choices import from_cell, from_columns, from_question, without_letters, without_listing
 from .columns import Columns
 from .options import MAX_ANSWER, MAX_NAME, MAX_QUESTION, FileOptions
 from .table import Cells, FileProblem, Table, cell_text, column_key, quoted
@@ -83,13 +83,15 @@ def _draft(row: int, cells: Cells, columns: Columns, options: FileOptions) -> Dr
         label = result[1]
     choices: tuple[str, ...] = ()
     if len(columns.choices) > 1:
-        choices = from_columns([cells.get(key) for key in columns.choices])
+        choices = without_letters(from_columns([cells.get(key) for key in columns.choices]))
     elif columns.choices:
         choices, own = from_cell(cells.get(columns.choices[0]), options.choice_separator)
         if label and label in own and options.answers_as is None:
             label = ascii_uppercase[own.index(label)]
     elif options.kind in (None, "choice", "mixed"):
         stem, choices = from_question(stem)
+    if columns.choices and ("Options:" in stem or "Answer Choices:" in stem):
+        stem = without_listing(stem, choices)
     return Draft(
         row,
         _checked(str(texts.get("id", "")), "the id", MAX_NAME),

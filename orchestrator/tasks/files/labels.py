@@ -62,6 +62,11 @@ def settle_golds(
                 draft.row,
             )
         golds.append(gold)
+    if worded := next((one for one in labelled("number") if one.label[-1].isalpha()), None):
+        table.notes.append(
+            f"Read {quoted(worded.label)} as {read_number(worded.label, mark)}. If its letters "
+            "matter, give --kind text."
+        )
     return golds
 
 

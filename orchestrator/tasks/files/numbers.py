@@ -11,6 +11,7 @@ from .table import FileProblem, Number, quoted
 _PLAIN = re.compile(r"(-?)0*([0-9]{1,50})(?:\.([0-9]{1,4}))?")  # too few places to be rounded
 _CURRENCY = re.compile(r"(?:\b(?:US|R|A|C))?\$|[€£¥₹]|\b(?:USD|EUR|GBP|CHF)\b")
 _ACCOUNTING = re.compile(r"\(\s*([0-9][^()]*)\)|([0-9][0-9.,]*)-")
+_PAIR = re.compile(r"\([0-9]+,[0-9]+\)")  # or an accountant's negative, with a decimal comma
 _DIGITS = re.compile(r"[.,]?[0-9]+(?:[.,][0-9]+|[ '\u2019\xa0\u202f\u2009][0-9]{3}(?![0-9]))*")
 _GROUPING = re.compile(r"[^0-9.]")
 # With "." as the decimal mark. Groups of two are Indian: 1,25,000.
@@ -55,12 +56,15 @@ def decimal_mark(drafts: Sequence[Draft], delimiter: str | None, notes: list[str
     """The mark that the answers show, or an error where they leave it open and it matters."""
     shown: dict[str, Draft] = {}
     doubtful: Draft | None = None
+    pair: Draft | None = None
     for draft in drafts:
         if isinstance(draft.label, Number) or not ("." in draft.label or "," in draft.label):
             continue
         point, comma = read_number(draft.label, "."), read_number(draft.label, ",")
         if point and comma and point != comma:
             doubtful = doubtful or draft
+        elif comma and _PAIR.fullmatch(draft.label):
+            pair = pair or draft
         elif bool(point) != bool(comma):
             shown.setdefault("." if point else ",", draft)
     if len(shown) == 2:
@@ -73,6 +77,12 @@ def decimal_mark(drafts: Sequence[Draft], delimiter: str | None, notes: list[str
     if "," in shown:
         notes.append(f"Read the comma as the decimal mark, as in {quoted(shown[','].label)}.")
         return ","
+    if pair:
+        raise FileProblem(
+            f"the answer {quoted(pair.label)} could be a pair, or {read_number(pair.label, ',')}. "
+            "Give --kind text for pairs, or --decimal-mark , for numbers.",
+            pair.row,
+        )
     if doubtful and not shown:
         label = doubtful.label
         point, comma = read_number(label, "."), read_number(label, ",")
