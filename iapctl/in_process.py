@@ -1,5 +1,6 @@
 """Scoring a question with a model in this process. No server is started, and nothing is stored."""
 
+import gc
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,9 +13,9 @@ from tqdm.auto import tqdm
 
 from orchestrator.answers import Kind
 from orchestrator.dispatch import models
-from orchestrator.dispatch.identity import METHOD_VERSION, Generation
+from orchestrator.dispatch.identity import METHOD_VERSION
 from orchestrator.dispatch.methods import check_fit
-from orchestrator.dispatch.planning import LAYOUTS, MOST_NEW_TOKENS, RunRequest, check_dtype
+from orchestrator.dispatch.planning import RunRequest, check_budget, check_dtype, check_layout
 from orchestrator.errors import IapError
 from orchestrator.local import fast_dtype
 from orchestrator.paper import PAPER_PROMPTS
@@ -97,7 +98,7 @@ class LocalModel:
             )
         instance = pose(question, kind, choices)
         texts = dict(enumerate(PAPER_PROMPTS if prompts is None else prompts, start=1))
-        if not texts or isinstance(prompts, str) or (prompts and calibration):
+        if not texts or isinstance(prompts, str) or (prompts is not None and calibration):
             raise IapError("Give a list of one or more prompts, or a calibration, and not both.")
         settings: dict[str, Any] = {
             "layout": self._layout,
@@ -108,7 +109,8 @@ class LocalModel:
             settings |= {k: v for k, v in calibration.settings.items() if k != "recogniser"}
         given = {"layout": layout, "max_new_tokens": max_new_tokens}
         settings |= {name: value for name, value in given.items() if value is not None}
-        _check(Generation(**settings))
+        check_layout(settings["layout"])
+        check_budget(settings["max_new_tokens"])
         for notice in check_fit(calibration, self.model, None, settings) if calibration else ():
             warnings.warn(notice, stacklevel=2)
         layers = self._engine.model.config.get_text_config().num_hidden_layers
@@ -158,15 +160,10 @@ def score(
 
 @lru_cache(maxsize=1)
 def _loaded(model: str) -> LocalModel:
+    # The cache would keep the last model until this one is in, and two may not fit.
+    _loaded.cache_clear()
+    gc.collect()
     return LocalModel(model)
-
-
-def _check(generation: Generation) -> None:
-    if generation.layout not in LAYOUTS or not 0 <= generation.max_new_tokens <= MOST_NEW_TOKENS:
-        raise IapError(
-            f"The layout is {generation.layout!r} and the budget {generation.max_new_tokens}. Give "
-            f"one of {', '.join(LAYOUTS)}, and from 0 to {MOST_NEW_TOKENS:,} tokens."
-        )
 
 
 def _grid(by_prompt: Mapping[int, Result]) -> Grid:

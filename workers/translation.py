@@ -34,16 +34,17 @@ def objection(job: Job) -> str | None:
 
 def to_request(job: Job) -> Request:
     settings = {name: value for name, value in job.settings.items() if name != "recogniser"}
-    free = {
-        field.name: settings.pop(field.name) for field in fields(Free) if field.name in settings
-    }
+    free = None
+    if job.kind == "generation":
+        names = settings.keys() & {field.name for field in fields(Free)}
+        free = Free(**{name: settings.pop(name) for name in names})
     return Request(
         question=job.question,
         prompt=job.prompt,
         kind=job.answer_kind,
         choices=tuple(job.choices),
         saliency=job.kind == "saliency",
-        free=Free(**free) if job.kind == "generation" else None,
+        free=free,
         **settings,
     )
 

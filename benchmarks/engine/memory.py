@@ -14,7 +14,7 @@ from workers.engine.host import free_host_memory, return_freed_memory
 from workers.engine.loading import build_engine
 from workers.engine.rationale import Rationale
 from workers.engine.records import Request
-from workers.engine.reference import ReferenceEngine
+from workers.engine.reference import ReferenceEngine, eager_bytes
 
 
 def extra_bytes(subject: Subject, tokens: int, fast: bool) -> int | None:
@@ -27,8 +27,7 @@ def extra_bytes(subject: Subject, tokens: int, fast: bool) -> int | None:
         question="so " * (tokens // 10) + job.question,
         prompt=job.prompt + " so" * (tokens - tokens // 10 - around),
     )
-    matrices = model.config.num_hidden_layers * model.config.num_attention_heads
-    if not fast and model.device.type == "cpu" and 12 * matrices * tokens**2 > free_host_memory():
+    if not fast and model.device.type == "cpu" and eager_bytes(model, tokens) > free_host_memory():
         return None
     return_freed_memory()
     process, finished = psutil.Process(), threading.Event()

@@ -112,8 +112,15 @@ def choose_generation(
 
 
 def check_dtype(dtype: str | None) -> None:
-    if dtype not in (None, *DTYPES):
-        raise IapError(f"There is no dtype {dtype!r}. Use one of: {', '.join(DTYPES)}.")
+    _check_among("dtype", dtype, DTYPES)
+
+
+def check_layout(layout: str | None) -> None:
+    _check_among("layout", layout, LAYOUTS)
+
+
+def check_budget(max_new_tokens: int) -> None:
+    _check_range("The token budget", max_new_tokens, 0, MOST_NEW_TOKENS)
 
 
 def check_name(name: str, of: str = "run") -> None:
@@ -126,18 +133,20 @@ def check_name(name: str, of: str = "run") -> None:
 
 
 def _check(request: RunRequest) -> None:
-    for flag, value, allowed in (
-        ("--dtype", request.dtype, DTYPES),
-        ("--layout", request.layout, LAYOUTS),
-    ):
-        if value is not None and value not in allowed:
-            raise IapError(f"There is no {flag} {value!r}. Use one of: {', '.join(allowed)}.")
-    for flag, number, least, most in (
-        ("--max-new-tokens", request.max_new_tokens, 0, MOST_NEW_TOKENS),
-        ("--priority", request.priority, -_MOST_PRIORITY, _MOST_PRIORITY),
-        ("--seed", request.seed, 0, 2**63 - 1),
-    ):
-        if not least <= number <= most:
-            raise IapError(f"{flag} {number} is out of range. Give from {least:,} to {most:,}.")
+    check_dtype(request.dtype)
+    check_layout(request.layout)
+    check_budget(request.max_new_tokens)
+    _check_range("--priority", request.priority, -_MOST_PRIORITY, _MOST_PRIORITY)
+    _check_range("--seed", request.seed, 0, 2**63 - 1)
     if request.name is not None:
         check_name(request.name)
+
+
+def _check_among(what: str, value: str | None, allowed: Sequence[str]) -> None:
+    if value not in (None, *allowed):
+        raise IapError(f"There is no {what} {value!r}. Use one of: {', '.join(allowed)}.")
+
+
+def _check_range(what: str, number: int, least: int, most: int) -> None:
+    if not least <= number <= most:
+        raise IapError(f"{what} {number} is out of range. Give from {least:,} to {most:,}.")

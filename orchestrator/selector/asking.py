@@ -10,16 +10,16 @@ from orchestrator.dispatch.dispatcher import reconcile
 from orchestrator.dispatch.identity import Generation
 from orchestrator.dispatch.methods import method_of
 from orchestrator.dispatch.planning import (
-    MOST_NEW_TOKENS,
     PAPER_PROMPTS,
     Plan,
     RunRequest,
+    check_budget,
     check_dtype,
     choose_model,
 )
 from orchestrator.dispatch.prompts import find_prompts
 from orchestrator.dispatch.status import read_status
-from orchestrator.errors import IapError, NotFound
+from orchestrator.errors import NotFound
 from orchestrator.lab import Lab
 from orchestrator.selection import Overrides
 from orchestrator.selector import launching, selecting
@@ -109,11 +109,7 @@ def reply(database: Database, name: str, notes: tuple[str, ...] = ()) -> Reply:
 def _plan(lab: Lab, asked: Question) -> Plan:
     instance = pose(asked.question, asked.kind, asked.choices)
     check_dtype(asked.dtype)
-    if not 0 <= (asked.max_new_tokens or 0) <= MOST_NEW_TOKENS:
-        raise IapError(
-            f"A budget of {asked.max_new_tokens} tokens is out of range. "
-            f"Give from 0 to {MOST_NEW_TOKENS:,}."
-        )
+    check_budget(asked.max_new_tokens or 0)
     name, dtype, wanted, settings = None, None, PAPER_PROMPTS, {}
     with lab.database.snapshot() as connection:
         if asked.calibration is not None:

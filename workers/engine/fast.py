@@ -66,7 +66,8 @@ class FastEngine:
         elif (pages := self._rows.pages_alone(rationale)) > self._cache.pages:
             self._finished[key] = EngineError(
                 f"The job may need {pages * PAGE:,} tokens of cache, and this worker's memory "
-                f"holds {self._cache.pages * PAGE:,}. Lower --max-new-tokens, or use a larger one."
+                f"holds {self._cache.pages * PAGE:,}. Lower --max-new-tokens, or use a worker "
+                "with more memory."
             )
         elif urgent:
             self._urgent.add(key)

@@ -74,9 +74,7 @@ class ReferenceEngine:
             return [(key, EngineError(f"Out of memory with this job of {size} alone: {error}"))]
 
     def token_map(self, tokens: Sequence[int]) -> TokenMap:
-        config = self.model.config.get_text_config()
-        matrices = config.num_hidden_layers * config.num_attention_heads
-        needed = _BYTES_PER_WEIGHT * matrices * len(tokens) ** 2
+        needed = eager_bytes(self.model, len(tokens))
         too_large = EngineError(
             f"A token map keeps every attention matrix, and for {len(tokens):,} tokens needs about "
             f"{needed / 1e9:.1f} GB more than the model. There is no room: map a shorter job."
@@ -131,6 +129,14 @@ def _generate(model: Any, rationale: Rationale) -> None:
         max_new_tokens=rationale.room,
         logits_processor=[watch],
         stopping_criteria=[stop],
+    )
+
+
+def eager_bytes(model: Any, tokens: int) -> int:
+    """About what `eager_saliency` needs beyond the model."""
+    config = model.config.get_text_config()
+    return int(
+        _BYTES_PER_WEIGHT * config.num_hidden_layers * config.num_attention_heads * tokens**2
     )
 
 
