@@ -22,6 +22,9 @@ STRATEGIES = (
     *(*SEARCHED, "oracle"),
 )
 
+# Those that a table of subjects has room for.
+BY_SUBJECT = ("best-prompt", "vote", "iap-ss", "iap-mv", "learned-mv", "oracle")
+
 MIN_QUESTIONS = 10
 MIN_QUESTIONS_SEARCHED = 30
 
@@ -44,7 +47,7 @@ def obstacles(grid: Grid, recipe: Recipe) -> dict[str, str]:
         learned = _recipes(recipe).get(name)
         least = MIN_QUESTIONS_SEARCHED if name in SEARCHED else MIN_QUESTIONS
         try:
-            if name.startswith("iap") or (learned and learned.uses_flows):
+            if name in WITH_FLOWS and (learned is None or learned.uses_flows):
                 require_flows(grid)
             if distinct < least:
                 raise Unavailable(

@@ -11,7 +11,7 @@ from orchestrator.selection import catalogue, rules
 from orchestrator.selection.calibration import Calibration
 from orchestrator.selection.grid import Bools, Floats, Grid, Ints
 from orchestrator.selection.rules import Rule, Settling, Substitution, TopVote
-from orchestrator.selection.scoring import Score, check_range, require_flows
+from orchestrator.selection.scoring import Score, check_range
 from orchestrator.selection.strategies import NO_CHOICE
 
 
@@ -130,8 +130,7 @@ def _score(score: Score, overrides: Overrides, layer_count: int) -> Score:
 
 def choose(rule: Rule, grid: Grid) -> tuple[Choice, ...]:
     """The rule's choice for each question of a complete grid."""
-    if rules.reads_flows(rule):
-        require_flows(grid)
+    rules.require_inputs(rule, grid)
     steps = advance(rule, grid, np.ones_like(grid.answered))
     return tuple(step.choice for step in steps if step.choice)
 

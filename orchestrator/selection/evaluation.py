@@ -89,10 +89,10 @@ def evaluate(
         questions=len(grid),
         strategies=(*results, *beside(baselines, keys, graded)),
         hindsight=Hindsight(int(grid.prompt_ids[best]), float(correct[:, best].mean())),
-        verdict=_verdict(grid, found, primary),
+        verdict=_verdict(grid, found, primary, calibration is not None),
         notes=(*notes, *_findings(paired)),
         left_out=left_out,
-        detectable_gain=primary.detectable if primary else None,
+        detectable_gain=primary.detectable if primary and len(grid.prompt_ids) > 1 else None,
         aurocs=breakdowns.aurocs(grid, correct, graded),
         jobs=jobs,
         subjects=breakdowns.by_subject(grid, graded),
@@ -168,7 +168,7 @@ def unseen(grid: Grid, labelled: Bools, fitted_on: Bools | None) -> Bools:
 def _nothing_to_grade(fitted_on_all: bool) -> str:
     if fitted_on_all:
         return "the calibration was fitted on every labelled question"
-    return "no complete question has a gold label"
+    return "no complete question has a gold label that may be graded"
 
 
 def _comparisons(graded: dict[str, Outcome]) -> Comparisons:
@@ -204,8 +204,7 @@ def _result(name: str, outcome: Outcome | str, grid: Grid, paired: Comparisons) 
 def _findings(paired: Comparisons) -> list[str]:
     gains: dict[str, list[str]] = {}
     for (name, base), each in paired.items():
-        sure = each.p_adjusted is not None and each.p_adjusted < ALPHA
-        if sure and each.difference > 0 and name in catalogue.STRATEGIES:
+        if each.significant and each.difference > 0 and name in catalogue.STRATEGIES:
             gains.setdefault(base, []).append(f"{name} ({100 * each.difference:+.1f} points)")
     sentences = [
         f"Ahead of {base}, after correction for the number of comparisons: {', '.join(names)}."
@@ -221,13 +220,17 @@ def _findings(paired: Comparisons) -> list[str]:
     return sentences
 
 
-def _verdict(grid: Grid, found: dict[str, Outcome | str], paired: Comparison | None) -> str:
+def _verdict(
+    grid: Grid, found: dict[str, Outcome | str], paired: Comparison | None, calibrated: bool
+) -> str:
     if len(grid.prompt_ids) == 1:
         return "With one prompt, iap-mv has no choice to make and cannot beat best-prompt."
     if isinstance(found["iap-mv"], str):
         return f"iap-mv cannot be compared with best-prompt: iap-mv {found['iap-mv']}."
     if paired is None or paired.p_value is None or paired.p_cross_fit is None:
         reason = found["best-prompt"]
+        if calibrated:  # More questions would not help.
+            return f"iap-mv cannot be compared with best-prompt: best-prompt {reason}."
         return f"Whether iap-mv helps is undecided at this size: best-prompt {reason}."
     p_text, allowing = (
         "p < 0.0001" if p < 1e-4 else f"p = {p:.3g}" for p in (paired.p_value, paired.p_cross_fit)

@@ -9,7 +9,6 @@ from orchestrator.selection import catalogue, fitting, rules
 from orchestrator.selection.calibration import Calibration
 from orchestrator.selection.estimator import Recipe
 from orchestrator.selection.grid import Bools, Floats, Grid, Unavailable
-from orchestrator.selection.scoring import require_flows
 from orchestrator.selection.statistics import (
     Comparison,
     compare,
@@ -112,8 +111,7 @@ def outcomes(
     for name in [*fixed, *(wanted if calibration else ())]:
         try:
             rule = calibration.rule(name) if calibration and name in wanted else fixed[name]
-            if rules.reads_flows(rule):
-                require_flows(grid)
+            rules.require_inputs(rule, grid)
             found[name] = Outcome.of(rules.apply(rule, grid), correct)
         except Unavailable as error:
             found[name] = error.reason

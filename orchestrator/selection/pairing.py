@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from orchestrator.errors import IapError
-from orchestrator.selection.baselines import GradedRun as GradedRun
-from orchestrator.selection.baselines import grade_baseline
+from orchestrator.selection.baselines import GradedRun, grade_baseline
 from orchestrator.selection.estimator import DEFAULT_RECIPE
 from orchestrator.selection.outcomes import UNTESTED, Outcome, StrategyResult, graded_only, outcomes
 from orchestrator.selection.statistics import Comparison, corrected

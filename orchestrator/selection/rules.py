@@ -14,7 +14,7 @@ from orchestrator.errors import IapError
 from orchestrator.selection import strategies
 from orchestrator.selection.estimator import Estimator
 from orchestrator.selection.grid import Floats, Grid, Ints
-from orchestrator.selection.scoring import PAPER, Score
+from orchestrator.selection.scoring import PAPER, Score, require_flows
 from orchestrator.selection.strategies import NO_CHOICE, TOP_K, Selection
 
 
@@ -207,6 +207,11 @@ def reads_flows(rule: Rule) -> bool:
     if isinstance(rule, WeightedVote | Settling):
         return rule.estimator.recipe.uses_flows
     return isinstance(rule, Substitution | TopVote)
+
+
+def require_inputs(rule: Rule, grid: Grid) -> None:
+    if reads_flows(rule):
+        require_flows(grid)
 
 
 def _one_each(grid: Grid) -> Floats:

@@ -103,6 +103,11 @@ class Comparison:
     detectable: float | None = None  # see detectable_gain
     inflation: float = 1.0  # see variance_inflation
 
+    @property
+    def significant(self) -> bool:
+        """After the correction."""
+        return self.p_adjusted is not None and self.p_adjusted < ALPHA
+
 
 def compare(differences: Floats, inflation: float = 1.0, *, test: bool = True) -> Comparison:
     """From each question's credit less the baseline's."""

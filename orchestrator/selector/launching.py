@@ -30,7 +30,7 @@ def live_method(
     if strategy is None and calibration is None and threshold is None:
         return None
     if strategy not in LIVE_STRATEGIES:
-        given = f"{strategy!r} needs every prompt's answer" if strategy else "No strategy is named"
+        given = f"{strategy!r} cannot run live" if strategy else "No strategy is named"
         raise IapError(
             f"{given}. A live run takes --strategy with one of: {', '.join(LIVE_STRATEGIES)}. For "
             "the others, submit a plain run, and then use `iapctl select` or `iapctl report`."

@@ -17,7 +17,7 @@ from orchestrator.selection import (
     evaluate_live,
     fields_read,
 )
-from orchestrator.selection.catalogue import SEARCHED
+from orchestrator.selection.catalogue import BY_SUBJECT, SEARCHED
 from orchestrator.selector import rivals
 from orchestrator.store import calibrations, runs, selections
 from orchestrator.store.baselines import baseline_of
@@ -40,6 +40,11 @@ class Report(Evaluation):
     calibration: str | None
     live: str | None  # the strategy that decided which jobs the run has
     baseline: str | None = None  # the method, if this is a baseline's own run
+
+    @property
+    def subject_columns(self) -> tuple[str, ...]:
+        """The strategies to show for each subject."""
+        return (self.baseline,) if self.baseline else BY_SUBJECT
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,13 +109,13 @@ def compare(database: Database, first: str, second: str, tuned: bool = True) -> 
     """Differences are the second run less the first."""
     with database.snapshot() as connection:
         pair = runs.get_run(connection, first), runs.get_run(connection, second)
-        sides, notes = [], []
+        grids, notes = [], []
         for run in pair:
             require_every_prompt(connection, run, "compared")
             graded = load_grid(connection, run, ALL_FLOWS if tuned else ())
-            sides.append(rivals.pairable(graded, baseline_of(connection, run)))
+            grids.append((graded, baseline_of(connection, run)))
             notes += [*unfinished(run, len(graded.grid)), *trained_on(graded)]
-    paired = compare_runs(sides[0], sides[1], pair[0].seed, tuned=tuned)
+    paired = compare_runs(*rivals.side_by_side(*grids), pair[0].seed, tuned=tuned)
     notes += rivals.search_notes([paired.strategies[0].first, paired.strategies[0].second])
     return PairedRuns(**vars(paired), first=first, second=second, notes=tuple(notes))
 

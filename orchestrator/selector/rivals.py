@@ -15,6 +15,7 @@ from orchestrator.store.runs import Run
 
 # Self-Discover has its own layout, and a recogniser's version changes no rationale.
 _FREE_TO_DIFFER = ("layout", "recogniser")
+_Side = tuple[GradedGrid, Baseline | None]
 
 
 def instance_keys(graded: GradedGrid) -> list[Hashable]:
@@ -28,6 +29,17 @@ def pairable(graded: GradedGrid, baseline: Baseline | None) -> GradedRun:
         cost = baseline.search_jobs, baseline.search_tokens, baseline.search_seconds
         search = Search(baseline.name, baseline.method, len(baseline.training_ids), *cost)
     return GradedRun(graded.grid, graded.correct, graded.labelled, instance_keys(graded), search)
+
+
+def side_by_side(first: _Side, second: _Side) -> tuple[GradedRun, GradedRun]:
+    """A baseline beside a plain run is graded by that run's labels, as in its report."""
+
+    def beside(graded: GradedGrid, baseline: Baseline | None, other: _Side) -> GradedRun:
+        if baseline and not other[1]:
+            graded = _regraded(graded, _labels(graded) | _labels(other[0]))
+        return pairable(graded, baseline)
+
+    return beside(*first, second), beside(*second, first)
 
 
 def find_rivals(
@@ -47,7 +59,7 @@ def find_rivals(
             raise IapError("A report has one row for each method. Name one baseline of each.")
     if not found:
         return [], []
-    accepted = dict(zip(instance_keys(labels), labels.accepted, strict=True))
+    accepted = _labels(labels)
     found.sort(key=lambda one: exports.is_imported(connection, one.name))
     best: dict[str, tuple[int, GradedRun, list[str]]] = {}
     for baseline in found:  # The lab's own and then the newest come first, which settles a tie.
@@ -76,6 +88,10 @@ def search_notes(results: Sequence[StrategyResult]) -> list[str]:
         for one in results
         if (search := one.search)
     ]
+
+
+def _labels(graded: GradedGrid) -> dict[Hashable, Sequence[str] | None]:
+    return dict(zip(instance_keys(graded), graded.accepted, strict=True))
 
 
 def _regraded(graded: GradedGrid, accepted: Mapping[Hashable, Sequence[str] | None]) -> GradedGrid:

@@ -8,11 +8,12 @@ from fastapi.responses import JSONResponse
 from fastapi_offline import FastAPIOffline
 
 from orchestrator import metrics
-from orchestrator.errors import IapError, NotFound, Unreachable
+from orchestrator.errors import IapError
 from orchestrator.lab import Lab
 from orchestrator.selector import routes
 from orchestrator.selector.client import Client
 from orchestrator.selector.guard import HEALTH, Guard, is_loopback
+from orchestrator.selector.pages.problems import status_of
 from orchestrator.selector.pages.site import add_pages
 
 
@@ -56,8 +57,7 @@ def create_app(lab: Lab, host: str = "127.0.0.1") -> FastAPI:
 
 
 def _refused(request: Request, error: Exception) -> Response:
-    status = 404 if isinstance(error, NotFound) else 503 if isinstance(error, Unreachable) else 400
-    return _problem(status, str(error))
+    return _problem(status_of(error), str(error))
 
 
 def _malformed(request: Request, error: Exception) -> Response:

@@ -6,7 +6,9 @@ import pytest
 from fastapi.testclient import TestClient
 
 from orchestrator.selection.statistics import mcnemar
+from orchestrator.selector.pages.outcomes import read_outcomes
 from orchestrator.selector.service import create_app
+from orchestrator.store import runs
 from tests.baselines.test_searching import opro
 
 
@@ -16,6 +18,11 @@ def report(site, *arguments):
 
 def rows(found):
     return {one["name"]: one for one in found["strategies"]}
+
+
+def get_run(site, name):
+    with site.lab.database.snapshot() as connection:
+        return runs.get_run(connection, name)
 
 
 def submit(site, name, *options):
@@ -126,6 +133,8 @@ def test_adopted_prompts_are_never_graded_on_their_training_questions(site, befo
     assert (found["complete"], found["questions"], len(found["jobs"])) == (40, 32, 5)
     assert any("a search found one of the prompts on them: 8" in note for note in found["notes"])
     site.iapctl("select", "wider")
+    nobody = read_outcomes(site.lab.database, get_run(site, "wider")).kept("nobody")
+    assert nobody and all("wrong" in one.marks for one in nobody)
     assert site.value("SELECT count(*) FROM selections WHERE fitted_on") == 8
     site.iapctl("calibrate", "wider", "--name", "fit")
     assert site.value("SELECT questions FROM calibrations") == 32
@@ -169,6 +178,21 @@ def test_a_baseline_is_graded_by_a_runs_corrected_labels(site, before, tmp_path)
     twos = site.value("SELECT count(*) FROM results WHERE run = 'found' AND answer = '2'")
     assert rows(report(site, "fixed"))["opro"]["accuracy"] == twos / 32
     assert rows(report(site, "grid"))["opro"]["accuracy"] != twos / 32
+    for pair, side in ((("fixed", "found"), "second"), (("found", "fixed"), "first")):
+        paired = site.iapctl("compare", *pair, "--untuned", "--format", "json").json
+        assert rows(paired)["vote"][side]["accuracy"] == twos / 32
+
+
+def test_a_baselines_subjects_have_its_accuracy(site, hand, tmp_path):
+    file = tmp_path / "two.csv"
+    lines = (f"How many is sum {n}?,2,{'odd' if n % 2 else 'even'}\n" for n in range(12))
+    file.write_text("question,answer,subject\n" + "".join(lines))
+    site.iapctl("task", "add", "two", file)
+    site.iapctl("baseline", "self-discover", "--task", "two", "--name", "plan")
+    table = site.iapctl("report", "plan", "--details").out.partition("Subjects")[2]
+    assert "self-discover" in table and "%" in table
+    with TestClient(create_app(site.lab), base_url="http://localhost") as web:
+        assert ">self-discover</th>" in web.get("/runs/plan").text.partition("subjects<")[2]
 
 
 def test_a_search_inherits_its_starts_training_and_changes_no_earlier_report(site, before):

@@ -144,7 +144,8 @@ def test_the_verdict_follows_the_paired_test(won, lost, opening, evidence):
 
 def test_the_verdict_says_when_there_is_no_comparison():
     assert "undecided at this size" in graded(grid_of([[0, 1]])).verdict
-    assert "With one prompt" in graded(grid_of([[0]] * 20)).verdict
+    alone = graded(grid_of([[0], [1]] * 30))
+    assert "With one prompt" in alone.verdict and alone.detectable_gain is None
 
 
 def test_the_untuned_report_skips_the_searches_and_changes_no_other_accuracy():

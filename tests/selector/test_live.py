@@ -130,7 +130,7 @@ def test_submit_refuses_what_cannot_run_live(site, calibrated):
     site.submit("--name", "live", *NEVER)
     assert site.submit("--name", "live", *NEVER)["run"] == "live"
     for flags, message in (
-        (("--strategy", "vote"), "needs every prompt"),
+        (("--strategy", "vote"), "cannot run live"),
         (("--calibration", "c"), "No strategy"),
         (("--strategy", "learned-ss"), "must be fitted"),
         (("--strategy", "iap-ss", "--calibration", "c", "--prompts", "1,2"), "fitted for the"),

@@ -1,4 +1,4 @@
-"""Drawing strategies: their accuracy, its cost, and IAP-ss's threshold."""
+"""Drawing strategies: their accuracy, its cost, IAP-ss's threshold and OPRO's search."""
 
 from typing import Any
 

@@ -64,7 +64,7 @@ def _stored(connection: Connection, selection: StoredSelection, entry: Entry) ->
     how = [method.calibration, *(f"{name} {value}" for name, value in method.settings.items())]
     title = f"{method.strategy} ({', '.join(filter(None, how)) or 'stored'})"
     for one in selections.list_choices(connection, selection.id, instance=entry.name):
-        seen = " Its calibration was fitted on this question." * one.fitted_on
+        seen = " This question was used for fitting, so it stays out of accuracy." * one.fitted_on
         return Verdict(key, title, one.why + seen, one.prompt_id, tuple(one.chosen))
     return Verdict(key, title, "It has made no choice for this question yet.")
 

@@ -9,7 +9,6 @@ import numpy as np
 from orchestrator.errors import NotFound
 from orchestrator.selection import rule_for, rules
 from orchestrator.selection.grid import Unavailable
-from orchestrator.selection.scoring import require_flows
 from orchestrator.store import browsing, selections
 from orchestrator.store.browsing import Entry
 from orchestrator.store.database import Database
@@ -39,7 +38,7 @@ class Outcome:
 
     @property
     def graded(self) -> bool:
-        return self.settled and self.entry.gold is not None
+        return self.settled and self.entry.gold is not None and "answered" not in self.marks
 
 
 @dataclass(frozen=True)
@@ -136,8 +135,7 @@ def _picks(strategy: str, graded: GradedGrid) -> dict[str, Pick]:
     grid, rule = graded.grid.take(rows), rule_for(strategy, graded.grid.prompt_ids)
     picks = {}
     with suppress(Unavailable):  # A run without saliency has no IAP.
-        if rules.reads_flows(rule):
-            require_flows(grid)
+        rules.require_inputs(rule, grid)
         for row, column in zip(rows, rules.apply(rule, grid).chosen, strict=True):
             answer = graded.answers[graded.grid.answers[row, column]] if column >= 0 else None
             right = answer is not None and bool(graded.correct[row, column])

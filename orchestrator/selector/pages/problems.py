@@ -15,6 +15,10 @@ from orchestrator.selector.pages.rendering import page
 _TITLES = {400: "That cannot be done", 404: "Not found", 503: "A server is away"}
 
 
+def status_of(error: Exception) -> int:
+    return 404 if isinstance(error, NotFound) else 503 if isinstance(error, Unreachable) else 400
+
+
 class PageRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
@@ -25,10 +29,8 @@ class PageRoute(APIRoute):
             except RequestValidationError as error:
                 first = error.errors()[0]
                 return _problem(400, f"In this address, `{first['loc'][-1]}`: {first['msg']}.")
-            except NotFound as error:
-                return _problem(404, str(error))
             except IapError as error:
-                return _problem(503 if isinstance(error, Unreachable) else 400, str(error))
+                return _problem(status_of(error), str(error))
 
         return handle_or_explain
 

@@ -9,6 +9,7 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from orchestrator.durations import duration
 from orchestrator.errors import NotFound
 
 Item = TypeVar("Item")
@@ -66,11 +67,6 @@ def _sentence(message: str) -> Markup:
     return Markup().join(code.format(one) if n % 2 else one for n, one in enumerate(parts))
 
 
-def _time_left(seconds: float) -> str:
-    size, unit = (3600, "h") if seconds >= 6000 else (60, "min") if seconds >= 100 else (1, "s")
-    return f"{seconds / size:.{1 if unit == 'h' else 0}f} {unit}"
-
-
 _TEMPLATES = Environment(
     loader=PackageLoader("orchestrator.selector.pages"),
     autoescape=True,
@@ -82,6 +78,6 @@ _TEMPLATES = Environment(
 _TEMPLATES.globals["address"] = address
 _TEMPLATES.filters |= {
     "sentence": _sentence,
-    "time_left": _time_left,
+    "time_left": duration,
     "number": lambda value, style=",": "" if value is None else format(value, style),
 }
