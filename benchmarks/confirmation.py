@@ -12,8 +12,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cli.formatting import accuracy, difference
 from cli.output import print_table
-from cli.report import accuracy, difference
 from cli.terminal import open_lab
 from orchestrator.errors import IapError
 from orchestrator.selection import Evaluation, StrategyResult, evaluate

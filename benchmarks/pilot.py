@@ -10,9 +10,9 @@ from collections.abc import Iterator
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 
+from cli.formatting import accuracy, difference
 from cli.output import print_json, print_table
-from cli.report import accuracy, difference, paragraph
-from cli.terminal import open_lab
+from cli.terminal import open_lab, paragraph
 from orchestrator.errors import IapError
 from orchestrator.selection import CANDIDATES, RecipeComparison, compare_recipes, strategies
 from orchestrator.selection.estimator import features

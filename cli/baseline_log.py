@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from cli.formatting import percent
 from cli.output import Format, FormatOption, print_json, print_records, print_rows, print_table
-from cli.report import paragraph, percent
-from cli.results import print_block
-from cli.terminal import counted, duration, open_lab, say, write
+from cli.terminal import counted, duration, open_lab, paragraph, print_block, say, write
 
 if TYPE_CHECKING:
     from orchestrator.store.baselines import Baseline, Entry

@@ -4,10 +4,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from cli.formatting import percent
 from cli.options import RunArgument
 from cli.output import Format, FormatOption, print_json, print_rows, print_table
-from cli.report import paragraph, percent, print_reasons
-from cli.terminal import counted, open_lab, say, write
+from cli.report import print_reasons
+from cli.terminal import counted, open_lab, paragraph, say, write
 
 if TYPE_CHECKING:
     from orchestrator.selection import Rule

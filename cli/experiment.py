@@ -13,8 +13,8 @@ from cli.terminal import counted, duration, open_lab, say
 from orchestrator.errors import IapError
 
 if TYPE_CHECKING:
-    from orchestrator.experiment.config import Cell
     from orchestrator.experiment.planning import CellPlan
+    from orchestrator.experiment.running import Progress
     from orchestrator.lab import Lab
 
 app = typer.Typer()
@@ -98,20 +98,19 @@ def _run(lab: "Lab", plans: Sequence["CellPlan"], patience: float) -> None:
     try:
         for _ in running.run_experiment(lab, plans, patience):
             if time.monotonic() - told >= _LINE_SECONDS:
-                say(_progress(lab, cells))
+                say(_describe(running.progress(lab, cells)))
                 told = time.monotonic()
     except KeyboardInterrupt:
         say("\nThe jobs that are queued go on. The same command carries on from there.")
         raise typer.Exit(130) from None
 
 
-def _progress(lab: "Lab", cells: Sequence["Cell"]) -> str:
-    from orchestrator.experiment.running import ended, statuses
-
-    found, done = statuses(lab, cells), len(ended(lab, cells))
-    known = [status for status in found.values() if status]
-    jobs = f"{sum(run.done for run in known):,} of the {sum(run.items for run in known):,} jobs"
-    return f"{done} of {len(found)} runs are done, and {jobs} that are known so far."
+def _describe(now: "Progress") -> str:
+    left = f" Those need about {duration(now.seconds_left)} more." if now.seconds_left else ""
+    return (
+        f"{now.runs_done} of {now.runs} runs are done, and {now.jobs_done:,} of the {now.jobs:,} "
+        f"jobs that are known so far.{left}"
+    )
 
 
 def _print_estimates(lab: "Lab", plans: Sequence["CellPlan"], style: Format) -> None:

@@ -7,15 +7,14 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cli import paper_table
+from cli import claims_table, paper_table
 from cli.output import Format, as_json, print_json, print_rows
 from cli.plot import draw_run
 from cli.plot import save as save
 from cli.terminal import say, write
-from orchestrator.errors import IapError, NotFound
+from orchestrator.errors import IapError
 
 if TYPE_CHECKING:
-    from orchestrator.experiment.claims import Claim
     from orchestrator.experiment.config import Cell, Config
     from orchestrator.figures import Source
     from orchestrator.lab import Lab
@@ -45,7 +44,7 @@ def write_results(
         "table-1.tex": paper_table.latex(reports),
         "table-2.md": paper_table.markdown(reports, groups=True),
         "table-2.tex": paper_table.latex(reports, groups=True),
-        "claims.md": "\n\n".join(_claims_table(*pair) for pair in claims.items()),
+        "claims.md": "\n\n".join(claims_table.markdown(*pair) for pair in claims.items()),
         "claims.json": as_json(rows),
         "reports.json": as_json(reports),
     }
@@ -94,29 +93,6 @@ def _draw(lab: "Lab", sources: Sequence["Source"], folder: Path, patience: float
             say(f"Skipped {', '.join(names)} of {source.run.name}. {reason}")
 
 
-def _claims_table(model: str, claims: Sequence["Claim"]) -> str:
-    def found(one: "Claim") -> str:
-        if one.value is None:
-            return "n/a"
-        scale, shape, unit = {
-            "points": (100, "+.1f", " points"),
-            "ratio": (1, ".2f", "\N{MULTIPLICATION SIGN}"),
-            "share": (100, ".0f", "%"),
-        }[one.unit]
-        if one.ci_low is None or one.ci_high is None:
-            return f"{scale * one.value:{shape}}{unit}"
-        value, low, high = (format(scale * x, shape) for x in (one.value, one.ci_low, one.ci_high))
-        return f"{value}{unit} ({low}, {high})"
-
-    rows = [
-        ("Paper", "Claim", "Measure", "Found (95% interval)", "Questions", "Verdict"),
-        *((c.source, c.claim, c.measure, found(c), f"{c.questions:,}", c.verdict) for c in claims),
-    ]
-    head, *body = map(paper_table.markdown_row, rows)
-    title = f"**{paper_table.markdown_text(model)}**"
-    return "\n".join([title, "", head, "|---|---|---|---:|---:|---|", *body])
-
-
 def export_runs(lab: "Lab", cells: Sequence["Cell"], folder: Path, pool_heads: bool) -> None:
     """An earlier export of the same run is replaced."""
     from orchestrator.analysis.exporting import export_run
@@ -133,24 +109,8 @@ def export_runs(lab: "Lab", cells: Sequence["Cell"], folder: Path, pool_heads: b
 def import_runs(lab: "Lab", config: "Config", folder: Path) -> None:
     """All are checked against the config before any is imported."""
     from orchestrator.analysis.importing import import_run
-    from orchestrator.analysis.manifest import read_manifest
+    from orchestrator.experiment.exports import check_exports
 
-    named = [(cell, run) for cell in config.cells() for run in cell.runs]
-    remedy = "Give the folder that --export wrote, with the same config, --name and --model."
-    for cell, name in named:
-        if not (folder / name).is_dir():
-            raise NotFound(f"{folder} has no export {name}. {remedy}")
-        found = read_manifest(folder / name)
-        limit = cell.config.calibrate if name == cell.fit else cell.config.limit
-        aspects = {
-            "task": found.task and found.task.name == cell.task.partition("@")[0],
-            "seed": found.seed == config.seed,
-            "size": found.instances <= (limit or found.instances),
-            "max_new_tokens": found.settings.get("max_new_tokens") == config.max_new_tokens,
-        }
-        if differing := [aspect for aspect, same in aspects.items() if not same]:
-            raise IapError(f"The export {name} has another {' and '.join(differing)}. {remedy}")
-        if limit and found.instances < limit and not found.baseline:
-            say(f"The export {name} has {found.instances:,} questions, and the config {limit:,}.")
-    for _, name in named:
+    check_exports(lab, config, folder)
+    for name in (run for cell in config.cells() for run in cell.runs):
         import_run(lab.database, folder / name, name)

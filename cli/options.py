@@ -42,3 +42,23 @@ SkipFailedOption = Annotated[
         "--skip-failed", help="Go on past jobs that fail, which count as wrong in a search."
     ),
 ]
+
+# Those that choose strategies.
+CalibrationOption = Annotated[
+    str | None, typer.Option(metavar="C", help="Take fitted strategies from this calibration.")
+]
+BaselineOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME",
+        help="Show this baseline; repeat it for both methods. Default: those of the run's model, "
+        "task and settings.",
+    ),
+]
+UntunedOption = Annotated[
+    bool,
+    typer.Option("--untuned", help="Skip the tuned and learned strategies, which is much quicker."),
+]
+ThresholdOption = Annotated[
+    float | None, typer.Option(help="For iap-ss and learned-ss, in place of the fitted one.")
+]

@@ -167,12 +167,9 @@ def _figures(accuracy: float, low: float, high: float, mark: str = "") -> str:
 
 
 def _cell(result: "StrategyResult | None") -> str:
-    from orchestrator.selection.statistics import ALPHA
-
     if result is None or result.accuracy is None or result.ci_low is None or result.ci_high is None:
         return _ABSENT
-    p_value = result.vs_best_prompt.p_adjusted if result.vs_best_prompt else None
-    mark = "*" if p_value is not None and p_value < ALPHA else ""
+    mark = "*" if result.vs_best_prompt and result.vs_best_prompt.significant else ""
     return _figures(result.accuracy, result.ci_low, result.ci_high, mark)
 
 

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cli.options import PATIENCE, RunArgument
-from cli.results import BaselineOption, CalibrationOption
+from cli.options import PATIENCE, BaselineOption, CalibrationOption, RunArgument
 from cli.terminal import open_lab, say, write
 from orchestrator.errors import IapError, NotFound, Unreachable
 

@@ -1,25 +1,22 @@
 """Printing a run's report."""
 
-import shutil
-import textwrap
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from cli.formatting import accuracy, difference, p_value, percent, with_interval
 from cli.output import Format, print_json, print_rows, print_table
-from cli.terminal import counted, write
+from cli.terminal import counted, paragraph, write
 
 if TYPE_CHECKING:
     from orchestrator.lab import Lab
-    from orchestrator.selection import Comparison, StrategyResult
+    from orchestrator.selection import Comparison
     from orchestrator.selection.breakdowns import Estimate
     from orchestrator.selector.reports import Report
 
-_WIDTH = 100
 _FIGURES = ("accuracy", "ci_low", "ci_high", "prompts", "tokens", "seconds")
 _CONTROLS = ("vs_best_prompt", "vs_vote", "vs_no_flows")
 _SEARCH = ("baseline", "jobs", "tokens", "seconds")
 PAIRED = ("difference", "ci_low", "ci_high", "won", "lost", "p_value", "p_cross_fit", "p_adjusted")
-_BY_SUBJECT = ("best-prompt", "vote", "iap-ss", "iap-mv", "learned-mv", "oracle")
 
 
 def print_report(lab: "Lab", name: str, style: Format) -> None:
@@ -57,32 +54,6 @@ def print_reports(reports: Sequence["Report"], style: Format, details: bool = Fa
             _print_tables(report, details)
 
 
-def paragraph(text: str) -> None:
-    width = min(_WIDTH, shutil.get_terminal_size((_WIDTH, 0)).columns)
-    write(textwrap.fill(text, width, break_on_hyphens=False, break_long_words=False))
-
-
-def percent(share: float | None) -> str:
-    return "" if share is None else f"{share:.1%}"
-
-
-def accuracy(result: "StrategyResult") -> str:
-    return _with_interval(result.accuracy, result.ci_low, result.ci_high)
-
-
-def difference(paired: "Comparison | None") -> str:
-    if paired is None:
-        return ""
-    points, low, high = (100 * each for each in (paired.difference, paired.ci_low, paired.ci_high))
-    return f"{points:+.1f} [{low:+5.1f}, {high:+5.1f}]"
-
-
-def p_value(paired: "Comparison | None") -> str:
-    if paired is None or paired.p_adjusted is None:
-        return ""
-    return "<.001" if paired.p_adjusted < 0.001 else f"{paired.p_adjusted:.3f}"
-
-
 def print_reasons(reasons: Iterable[tuple[str, str | None]]) -> None:
     """Each reason once, after the strategies that it holds for."""
     names: dict[str, list[str]] = {}
@@ -94,14 +65,8 @@ def print_reasons(reasons: Iterable[tuple[str, str | None]]) -> None:
         paragraph(f"No figure for {', '.join(own)}: {subject} {reason}.")
 
 
-def _with_interval(value: float | None, low: float | None, high: float | None) -> str:
-    if value is None or low is None or high is None:
-        return ""
-    return f"{value:.1%} [{100 * low:4.1f}, {100 * high:4.1f}]"
-
-
 def _estimate(one: "Estimate") -> str:
-    return _with_interval(one.value, one.ci_low, one.ci_high)
+    return with_interval(one.value, one.ci_low, one.ci_high)
 
 
 def _section(title: str, columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
@@ -139,10 +104,8 @@ def _print_tables(report: "Report", details: bool) -> None:
 
 
 def _print_strategies(report: "Report") -> None:
-    from orchestrator.selection.statistics import ALPHA
-
     def marked(paired: "Comparison | None") -> str:
-        sure = paired and paired.p_adjusted is not None and paired.p_adjusted < ALPHA
+        sure = paired and paired.significant
         return difference(paired) + ("*" if sure else "\N{NO-BREAK SPACE}" * bool(paired))
 
     graded = [one for one in report.strategies if one.accuracy is not None]
@@ -174,7 +137,9 @@ def _print_strategies(report: "Report") -> None:
             "A run of this size can detect a gain of iap-mv over best-prompt of "
             f"{100 * report.detectable_gain:.1f} points or more, four times in five."
         )
-    elif any(one.name == "iap-mv" for one in graded):
+    elif len(report.jobs) > 2 and any(  # Jobs have a row for all prompts, and one for each.
+        one.name == "iap-mv" and one.vs_best_prompt for one in graded
+    ):
         paragraph("A run of this size could detect no gain of iap-mv over best-prompt.")
 
 
@@ -238,7 +203,7 @@ def _print_details(report: "Report") -> None:
             for one in report.groups
         ],
     )
-    shown = [one.name for one in graded if one.name in _BY_SUBJECT]
+    shown = [one.name for one in graded if one.name in report.subject_columns]
     _section(
         "Subjects (--format json has every strategy, with intervals)",
         ("subject", "n", *shown),

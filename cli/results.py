@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cli.options import RunArgument
+from cli.options import BaselineOption, CalibrationOption, RunArgument, UntunedOption
 from cli.output import Format, FormatOption, print_json, print_records, print_table
 from cli.paper_table import ReportFormat, print_as
-from cli.terminal import counted, open_lab, say, write
+from cli.terminal import counted, open_lab, print_block, say, write
 from orchestrator.errors import IapError
 
 if TYPE_CHECKING:
@@ -15,21 +15,6 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-CalibrationOption = Annotated[
-    str | None, typer.Option(metavar="C", help="Take fitted strategies from this calibration.")
-]
-BaselineOption = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="NAME",
-        help="Show this baseline; repeat it for both methods. Default: those of the run's model, "
-        "task and settings.",
-    ),
-]
-UntunedOption = Annotated[
-    bool,
-    typer.Option("--untuned", help="Skip the tuned and learned strategies, which is much quicker."),
-]
 _FIGURES = ("answer", "correct", "stop_reason", "answer_logprob", "i_qp", "i_qr", "i_pr", "score")
 
 
@@ -98,12 +83,6 @@ def show(
 def print_output(one: "PromptResult") -> None:
     text = one.output if one.state == "done" else f"({one.error or one.state})"
     print_block(f"Prompt {one.prompt_id}: {one.prompt}", text or "")
-
-
-def print_block(title: str, text: str) -> None:
-    write(f"\n{title}")
-    for line in text.strip().split("\n"):
-        write(f"    {line}")
 
 
 def _print_question(question: "QuestionResults") -> None:

@@ -7,11 +7,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from cli import calibration as calibration_commands
-from cli.options import PATIENCE, PatienceOption, RunArgument
+from cli.formatting import accuracy, difference, p_value
+from cli.options import (
+    PATIENCE,
+    CalibrationOption,
+    PatienceOption,
+    RunArgument,
+    ThresholdOption,
+    UntunedOption,
+)
 from cli.output import Format, FormatOption, print_json, print_records, print_rows, print_table
-from cli.report import PAIRED, accuracy, difference, p_value, paragraph, print_reasons
-from cli.results import CalibrationOption, UntunedOption, print_output
-from cli.terminal import counted, open_lab, say, write
+from cli.report import PAIRED, print_reasons
+from cli.results import print_output
+from cli.terminal import counted, open_lab, paragraph, say, write
 from orchestrator.errors import IapError
 
 if TYPE_CHECKING:
@@ -21,9 +29,6 @@ if TYPE_CHECKING:
 app = typer.Typer()
 app.add_typer(calibration_commands.app)
 
-ThresholdOption = Annotated[
-    float | None, typer.Option(help="For iap-ss and learned-ss, in place of the fitted one.")
-]
 _COSTS = ("tokens", "seconds")
 
 

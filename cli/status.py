@@ -1,6 +1,5 @@
 """`iapctl status`."""
 
-import textwrap
 from dataclasses import asdict
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Annotated
@@ -9,7 +8,7 @@ import typer
 
 from cli.output import Format, FormatOption, print_json, print_records, print_table
 from cli.progress import rate
-from cli.terminal import counted, duration, inert, open_lab, say, write
+from cli.terminal import counted, duration, open_lab, paragraph, say, write
 
 if TYPE_CHECKING:
     from orchestrator.dispatch.status import Queue, RunStatus, Status
@@ -18,7 +17,6 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 _RECENT = 10
-_WIDTH = 100
 _GROUPS = 5  # of a run's failures
 
 
@@ -53,12 +51,10 @@ def _print_status(found: "Status", queues: list["Queue"] | None, every: bool) ->
     for model in dict.fromkeys(run.model for run in shown):
         if queues is None:
             run = shown[0]
-            _paragraph(
-                f"{run.task or 'No task'} on {model} in {run.dtype}, priority {run.priority}"
-            )
+            paragraph(f"{run.task or 'No task'} on {model} in {run.dtype}, priority {run.priority}")
         else:
             queue = next((one for one in queues if one.model == model), None)
-            _paragraph(f"{model}: {_describe(queue) if queue else 'nothing is queued'}")
+            paragraph(f"{model}: {_describe(queue) if queue else 'nothing is queued'}")
         _print_runs([run for run in shown if run.model == model])
         write()
     if found.workers:
@@ -69,7 +65,7 @@ def _print_status(found: "Status", queues: list["Queue"] | None, every: bool) ->
     notes += [f"`{run.next_command}` carries on." for run in shown if run.state == "paused"]
     for note in dict.fromkeys(notes):
         write()
-        _paragraph(note)
+        paragraph(note)
     for run in shown:
         if failures := [one for one in found.failures if one.run == run.name]:
             _print_failures(run, failures, None if every else _GROUPS)
@@ -100,11 +96,11 @@ def _print_runs(runs: list["RunStatus"]) -> None:
 
 def _print_failures(run: "RunStatus", failures: list["Failure"], most: int | None) -> None:
     write()
-    _paragraph(f"Failed in {run.name}, until `iapctl retry {run.name}`:")
+    paragraph(f"Failed in {run.name}, until `iapctl retry {run.name}`:")
     for one in failures[:most]:
-        _paragraph(f"{counted(one.items, 'job')}, such as {one.instance}: {one.error}", indent=2)
+        paragraph(f"{counted(one.items, 'job')}, such as {one.instance}: {one.error}", indent=2)
     if rest := sum(one.items for one in failures[len(failures[:most]) :]):
-        _paragraph(f"{rest:,} more, which --all shows.", indent=2)
+        paragraph(f"{rest:,} more, which --all shows.", indent=2)
 
 
 def print_workers(workers: list["Worker"]) -> None:
@@ -132,9 +128,3 @@ def _doing(worker: "Worker") -> str:
         verb = worker.activity.split()[0].lower()  # The rest names the model.
         return verb if worker.progress is None else f"{verb} {worker.progress:.0%}"
     return counted(worker.jobs, "job") if worker.jobs else "idle"
-
-
-def _paragraph(text: str, indent: int = 0) -> None:
-    wrapper = textwrap.TextWrapper(_WIDTH, break_long_words=False, break_on_hyphens=False)
-    wrapper.initial_indent, wrapper.subsequent_indent = " " * indent, " " * 2 * indent
-    write(wrapper.fill(inert(text)))

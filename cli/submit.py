@@ -8,7 +8,6 @@ import typer
 from cli import options
 from cli.output import Format, FormatOption, print_json, print_rows
 from cli.runs import set_going
-from cli.selection import ThresholdOption
 from cli.terminal import counted, open_lab, say
 
 if TYPE_CHECKING:
@@ -44,7 +43,7 @@ def submit(
         typer.Option(help="iap-ss or learned-ss: run a prompt only if a question still needs it."),
     ] = None,
     calibration: Annotated[str | None, typer.Option(metavar="C", help="For --strategy.")] = None,
-    threshold: ThresholdOption = None,
+    threshold: options.ThresholdOption = None,
     name: Annotated[str | None, typer.Option(metavar="RUN", help="Default: TASK-N.")] = None,
     priority: options.PriorityOption = 0,
     dry_run: options.DryRunOption = False,

@@ -1,14 +1,19 @@
 """Writing to the terminal. Users' and models' text is shown, and never obeyed."""
 
 import re
+import shutil
 import sys
+import textwrap
 from typing import TYPE_CHECKING
+
+from orchestrator.durations import duration as duration
 
 if TYPE_CHECKING:
     from rich.console import Console
 
     from orchestrator.lab import Lab
 
+_WIDTH = 100
 # Control characters other than tab and new line, and the marks that reverse a line's direction.
 _ACTIVE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -24,6 +29,20 @@ def say(message: str) -> None:
 
 def write(text: str = "") -> None:
     print(inert(text))
+
+
+def paragraph(text: str, indent: int = 0) -> None:
+    """Wrapped to the terminal. With an `indent`, later lines have twice as much."""
+    width = min(_WIDTH, shutil.get_terminal_size((_WIDTH, 0)).columns)
+    wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
+    wrapper.initial_indent, wrapper.subsequent_indent = " " * indent, " " * 2 * indent
+    write(wrapper.fill(inert(text)))
+
+
+def print_block(title: str, text: str) -> None:
+    write(f"\n{title}")
+    for line in text.strip().split("\n"):
+        write(f"    {line}")
 
 
 def console(stderr: bool = False) -> "Console":
@@ -43,11 +62,3 @@ def open_lab() -> "Lab":
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def duration(seconds: float | None) -> str:
-    if seconds is None:
-        return ""
-    if seconds < 100:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

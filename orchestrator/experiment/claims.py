@@ -8,6 +8,7 @@ from typing import Literal
 
 from orchestrator.experiment import measures
 from orchestrator.experiment.measures import Measure, Sample
+from orchestrator.paper import PAPER_GAINS
 from orchestrator.selection import Comparison
 from orchestrator.selection.statistics import ALPHA, pooled
 from orchestrator.selector.reports import Report
@@ -88,6 +89,10 @@ def _gain(
 def _accuracy(reports: Sequence[Report]) -> Iterator[Claim]:
     yield _gain("Table 1", "IAP-mv beats the best single prompt", reports, "iap-mv", "best-prompt")
     yield _gain("Table 1", "It does so by 2 points or more", reports, "iap-mv", "best-prompt", 0.02)
+    for report in reports if len(reports) > 1 else ():
+        gains = " and ".join(f"{gain:+.1f}" for gain in PAPER_GAINS.get(report.task or "", ()))
+        claim = f"It gains on {report.task}" + f" (the paper: {gains})" * bool(gains)
+        yield _gain("Table 1", claim, [report], "iap-mv", "best-prompt")
     yield _gain("Table 1", "IAP-mv beats OPRO", reports, "iap-mv", "opro")
     yield _gain("Table 1", "IAP-mv beats Self-Discover", reports, "iap-mv", "self-discover")
     yield _gain("Our control", "IAP-mv beats a plain vote", reports, "iap-mv", "vote")
@@ -148,6 +153,9 @@ def _flows(samples: Sequence[Sample]) -> Iterator[Claim]:
 
 def _cost(reports: Sequence[Report]) -> Iterator[Claim]:
     yield _gain("Figure 6", "IAP-mv is more accurate than IAP-ss", reports, "iap-mv", "iap-ss")
+    yield _gain(
+        "Figure 6", "IAP-ss can fall below the best prompt", reports, "best-prompt", "iap-ss"
+    )
     yield _gain("Figure 6", "IAP-ss beats Self-Discover", reports, "iap-ss", "self-discover")
     for rival, title in (
         ("iap-ss", "IAP-ss"),

@@ -1,13 +1,14 @@
 """Running an experiment's plans to their end. Each step is safe to repeat, which resumes it."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import groupby
 
 from orchestrator.baselines import searching
 from orchestrator.baselines.driving import drive
 from orchestrator.dispatch import submitting
 from orchestrator.dispatch.following import follow
-from orchestrator.dispatch.status import RunStatus, Status, read_status
+from orchestrator.dispatch.status import RunStatus, Status, queues, read_status
 from orchestrator.errors import IapError, Unreachable
 from orchestrator.experiment.config import Cell
 from orchestrator.experiment.planning import CellPlan
@@ -15,6 +16,17 @@ from orchestrator.lab import Lab
 from orchestrator.selector import calibrating
 from orchestrator.store import calibrations
 from orchestrator.store.runs import SEARCH
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Jobs and their time leave out the stages that a search has yet to queue."""
+
+    runs: int
+    runs_done: int
+    jobs: int
+    jobs_done: int
+    seconds_left: float | None  # until its models' queues are empty, other runs' jobs included
 
 
 def run_experiment(lab: Lab, plans: Sequence[CellPlan], patience: float) -> Iterator[None]:
@@ -60,15 +72,37 @@ def _in_turn(lab: Lab, names: Sequence[str], patience: float) -> Iterator[Status
 
 def statuses(lab: Lab, cells: Sequence[Cell]) -> dict[str, RunStatus | None]:
     """Of each of the cells' runs, or of its search's present stage. None if there is neither."""
-    found = {run.name: run for run in read_status(lab.database).runs}
-    return {name: found.get(name, found.get(SEARCH + name)) for cell in cells for name in cell.runs}
+    return _own(read_status(lab.database), cells)
 
 
 def ended(lab: Lab, cells: Sequence[Cell], skip_failed: bool = False) -> set[str]:
     """The runs that are done; with `skip_failed`, also those whose other jobs have failed."""
-    states = ("done", "failed") if skip_failed else ("done",)
-    found = statuses(lab, cells).items()
-    return {name for name, run in found if run and run.name == name and run.state in states}
+    return _in_state(statuses(lab, cells), ("done", "failed") if skip_failed else ("done",))
+
+
+def progress(lab: Lab, cells: Sequence[Cell]) -> Progress:
+    status = read_status(lab.database)
+    found = _own(status, cells)
+    known = [run for run in found.values() if run]
+    models = {run.model for run in known if run.moving}
+    times = [queue.seconds_left for queue in queues(status) if queue.model in models]
+    return Progress(
+        runs=len(found),
+        runs_done=len(_in_state(found, ("done",))),
+        jobs=sum(run.items for run in known),
+        jobs_done=sum(run.done for run in known),
+        seconds_left=max(filter(None, times), default=None) if all(times) else None,
+    )
+
+
+def _own(status: Status, cells: Sequence[Cell]) -> dict[str, RunStatus | None]:
+    found = {run.name: run for run in status.runs}
+    return {name: found.get(name, found.get(SEARCH + name)) for cell in cells for name in cell.runs}
+
+
+def _in_state(found: dict[str, RunStatus | None], states: Sequence[str]) -> set[str]:
+    """A search's stage does not count for its baseline."""
+    return {name for name, run in found.items() if run and run.name == name and run.state in states}
 
 
 def calibration_of(lab: Lab, cell: Cell) -> str | None:

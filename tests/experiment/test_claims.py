@@ -14,7 +14,10 @@ from tests.selection.grids import full, gold, graded
 
 
 def claims(*grids):
-    reports = [graded(grid, tuned=False) for grid in grids]
+    reports = [
+        SimpleNamespace(**vars(graded(grid, tuned=False)), task=task)
+        for grid, task in zip(grids, ("csqa", "own", "gsm8k", "svamp"), strict=False)
+    ]
     samples = [Sample(*grid.graded(*gold(grid))) for grid in grids]
     return {one.claim: one for one in weigh_claims(reports, samples)}
 
@@ -45,6 +48,12 @@ def test_flows_that_follow_the_answer_decide_the_main_claims(factor, verdict):
     ratio = found["i_qr is higher when the answer is right"]
     assert ratio.ci_low < factor < ratio.ci_high
     assert found["IAP-mv beats the best single prompt"].questions == 160
+    tasks = found["It gains on csqa (the paper: +3.4 and +2.5)"], found["It gains on own"]
+    assert [one.questions for one in tasks] == [80, 80]
+    pooled_gain = found["IAP-mv beats the best single prompt"].value
+    assert (tasks[0].value + tasks[1].value) / 2 == pytest.approx(pooled_gain)
+    below = found["IAP-ss can fall below the best prompt"]
+    assert below.measure == "best-prompt less iap-ss" and (factor < 1 or below.value < 0)
     absent = found["IAP-mv beats OPRO"]
     assert (absent.value, absent.verdict) == (None, "undecided")
 

@@ -8,6 +8,7 @@ import pytest
 from benchmarks import standin
 from orchestrator.baselines.opro import Opro
 from orchestrator.experiment.config import SHIPPED, read_config
+from orchestrator.experiment.running import progress
 from orchestrator.tasks import TASK_NAMES
 from tests.harness import eventually
 
@@ -47,6 +48,8 @@ def test_an_interrupted_experiment_ends_with_its_tables_and_figures(site, config
     gate.touch()
     process.send_signal(signal.SIGINT)
     assert process.wait() == 130 and "The same command carries on" in process.log.read_text()
+    cut_short = progress(site.lab, read_config(str(config)).cells())
+    assert cut_short.runs == 4 > cut_short.runs_done and cut_short.jobs_done > 0
     gate.unlink()
 
     found = site.iapctl("experiment", config, "--out", out, "--format", "json").json
@@ -92,6 +95,20 @@ def test_exports_give_the_same_tables_with_no_model(
     for name in TEXTS:
         assert (tmp_path / "second" / name).read_text() == (tmp_path / "first" / name).read_text()
     assert (tmp_path / "second" / "claims.md").read_text().count("| Paper |") == 2
+
+
+def test_exports_are_not_graded_by_another_experiments_calibration(
+    site, hand, config, tmp_path, no_figures, monkeypatch
+):
+    site.iapctl("experiment", config, "--out", tmp_path / "first", "--export")
+    again = ("experiment", config, "--from", tmp_path / "first" / "exports", "--out", tmp_path)
+    site.iapctl(*again)
+    site.iapctl("submit", "--task", "sums", "--seed", 1, "--limit", 30, "--name", "other")
+    site.iapctl("export", "other", "--out", tmp_path / "other")
+    monkeypatch.setenv("IAP_DATABASE_URL", site.servers.new_database())
+    site.iapctl("import", tmp_path / "other")
+    site.iapctl("calibrate", "other", "--name", "trial-sums-fit")
+    assert "of another experiment" in site.iapctl(*again, code=1).err
 
 
 def test_a_failed_search_leaves_the_rest_to_finish(site, config, tmp_path, no_figures):
