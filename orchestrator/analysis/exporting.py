@@ -59,6 +59,8 @@ def export_run(
             )
         try:
             target = folder.resolve()
+            if target == Path.cwd():
+                raise IapError("An export replaces its folder. Give --out another than this one.")
             if target.exists() and (not target.is_dir() or any(target.iterdir())):
                 raise IapError(f"{folder} already exists. Give --out a new or empty folder.")
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -68,8 +70,9 @@ def export_run(
                 with (draft / RESULTS_FILE).open("w+b") as file:
                     manifest = _write(connection, run, file, has_text, pool_heads)
                     os.fsync(file)
-                with (draft / MANIFEST_FILE).open("wb", buffering=0) as raw:
+                with (draft / MANIFEST_FILE).open("wb") as raw:
                     raw.write(manifest.text().encode())
+                    raw.flush()
                     os.fsync(raw)
                 draft.rename(target)
         except OSError as error:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -112,6 +113,7 @@ def _check_repeat(
     connection: Connection, run: Run, manifest: Manifest, batches: Iterator[list[Item]]
 ) -> None:
     """Refuse, unless the run already has everything that the export has."""
+    heads = exports.heads_of(connection, run)
 
     def essence(item: Item) -> list[object]:
         return [item["instance_id"], item["prompt"], item["gold"]]
@@ -119,6 +121,8 @@ def _check_repeat(
     def has(ours: Item | None, item: Item) -> bool:
         if ours is None or essence(ours) != essence(item):
             return False
+        if item["flows"] is not None and item["flows"].shape[1] > heads:
+            return False  # The run was imported with its heads pooled.
         results = (columns.result_of(one, manifest.has_text) for one in (ours, item))
         same = next(results) == next(results) and ours["answer"] == item["answer"]
         return bool(same or item["state"] != "done")
@@ -135,6 +139,11 @@ def _check_repeat(
             f"There is already a run named {run.name!r}, which differs from the export. Nothing "
             "was imported. Give the import another name with --name."
         )
+
+
+def _renumbered(why: str, ids: dict[int, int]) -> str:
+    """A choice's reason names prompts by the exporter's ids."""
+    return re.sub(r"(?<=[Pp]rompt )\d+", lambda found: str(ids.get(int(found[0]), found[0])), why)
 
 
 class _Restoring:
@@ -254,7 +263,7 @@ class _Restoring:
         choices = [
             choice
             | {name: [ids[prompt] for prompt in choice[name]] for name in ("chosen", "ran")}
-            | {"prompt_id": ids.get(choice["prompt_id"])}
+            | {"prompt_id": ids.get(choice["prompt_id"]), "why": _renumbered(choice["why"], ids)}
             for choice in live.choices
         ]
         method = Method(live.strategy, calibration, live.settings)
@@ -291,7 +300,8 @@ class _Restoring:
         self._instances |= imports.adopt_instances(self._connection, self._task_id, fresh)
         for item in fresh:
             if item["instance_id"] not in self._instances:
-                raise ValueError(
-                    f"instance {item['instance_id']!r} has another question or gold answer in "
-                    "this lab's copy of the same version of its task"
+                raise IapError(
+                    f"Instance {item['instance_id']!r} has another question or gold answer in "
+                    "this lab's copy of the same version of its task. Nothing was imported. "
+                    "Import it into another database."
                 )

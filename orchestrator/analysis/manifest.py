@@ -88,7 +88,7 @@ class Manifest(BaseModel):
         if self.task is None or self.baseline:
             return None
         name, revision = self.model.name, self.model.revision
-        # After a "+" come a rescore's corrections, which change no job.
+        # After a "+" come a rescore's corrections, which no task's version has.
         version = self.task.version.partition("+")[0].removesuffix(NO_TEXT)
         options = {
             "task": f"{self.task.name}@{version}",

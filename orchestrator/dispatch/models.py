@@ -29,7 +29,7 @@ def resolve(name: str, cache_dir: Path) -> Resolved:
     if name and os.path.isdir(folder):  # noqa: PTH112 (Path's raises for a closed parent)
         folder = folder.resolve()
         return Resolved(str(folder), folder_revision(folder, cache_dir), _has_template(folder))
-    if not name or name.startswith(("/", ".", "~")) or name.count("/") > 1:
+    if not name or name.startswith(("/", ".", "~")) or name.partition("@")[0].count("/") > 1:
         raise NotFound(f"There is no readable model folder {name!r}. Give one, or a hub id.")
 
     from huggingface_hub import errors, hf_hub_download

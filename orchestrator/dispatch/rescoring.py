@@ -13,7 +13,7 @@ from orchestrator.dispatch.planning import check_name
 from orchestrator.dispatch.rereading import reread
 from orchestrator.errors import IapError
 from orchestrator.lab import Lab
-from orchestrator.store import catalogue, jobs, own_tasks, runs
+from orchestrator.store import catalogue, exports, jobs, own_tasks, runs
 from orchestrator.store import rescoring as store
 from orchestrator.store.baselines import list_baselines
 from orchestrator.store.catalogue import Prompt
@@ -63,8 +63,10 @@ def plan_rescore(
         old = store.load_instances(connection, source.id)
         old_accepted = store.load_accepted(connection, source.id)
         prompts = catalogue.get_prompts(connection, source.prompt_ids)
-        task = task or _changed_task(connection, source)
-    _check(source, items)
+        has_text = exports.has_text(connection, source)
+        # Without their text, no question could be found in the task's current version.
+        task = task or (_changed_task(connection, source) if has_text else None)
+    _check(source, items, has_text)
     version, new = _relabel(lab, source, old, task, corrections or {})
     # An import without text has no choices to work an unchanged label's answers out from.
     new_accepted = old_accepted | {
@@ -100,7 +102,9 @@ def submit_rescore(lab: Lab, plan: Rescore, name: str | None = None) -> Run:
         name = name or runs.unused_name(connection, f"{source.name[:80]}-rescored")
         check_name(name)
         if runs.list_runs(connection, name) or list_baselines(connection, name):
-            raise IapError(f"There is already a run named {name!r}. Choose another --name.")
+            raise IapError(
+                f"There is already a run or a baseline named {name!r}. Choose another --name."
+            )
         task_id, row_ids = None, {row_id: row_id for row_id in plan.old}
         if source.task:
             split = Split(source.task, str(source.split), str(plan.version), ())
@@ -157,7 +161,7 @@ def count_right(plan: Rescore, answers: Mapping[int, str | None]) -> tuple[int, 
     )
 
 
-def _check(source: Run, items: Sequence[StoredItem]) -> None:
+def _check(source: Run, items: Sequence[StoredItem], has_text: bool) -> None:
     if source.growing or any(item.state in ("queued", "assigned") for item in items):
         command = "wait" if source.state == "active" else "retry"
         raise IapError(
@@ -165,6 +169,11 @@ def _check(source: Run, items: Sequence[StoredItem]) -> None:
             f"{source.name}` has finished it."
         )
     if len(items) < source.instances * len(source.prompt_ids):
+        if not has_text:
+            raise IapError(
+                f"Run {source.name!r} was imported without text, and lacks some prompts' results. "
+                "Ask for an export of a finished run with every prompt."
+            )
         raise IapError(
             f"Run {source.name!r} ran only the prompts that its strategy asked for, which a "
             "rescore could change. Submit it with every prompt (stored jobs are reused), and "

@@ -40,7 +40,8 @@ def check_name_is_free(database: Database, plan: Plan, live: Method | None = Non
 def submit(database: Database, plan: Plan, live: Method | None = None) -> Submission:
     """Store the whole run or none of it. Its jobs that failed before are tried again.
 
-    For a `live` run, the plan's prompts are in the order that the strategy tries them.
+    For a `live` run, the plan's prompts are in the order that the strategy tries them. Only the
+    first prompt's failed jobs are tried again; a later one's wait for `retry`.
     """
     keys = first_keys(plan, live)
     with database.transaction() as connection:

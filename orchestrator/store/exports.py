@@ -98,6 +98,12 @@ def has_text(connection: Connection, run: Run) -> bool:
     return execute(connection, query, run=run.id).first() is None
 
 
+def heads_of(connection: Connection, run: Run) -> int:
+    """In each layer of the run's flows; 0 if it has none."""
+    query = "SELECT heads FROM ledger.items JOIN ledger.flows USING (job_id) WHERE run_id = :run"
+    return int(execute(connection, f"{query} LIMIT 1", run=run.id).scalar() or 0)
+
+
 def is_imported(connection: Connection, name: str) -> bool:
     query = "SELECT FROM ledger.imports JOIN ledger.runs ON id = run_id WHERE name = :name"
     return execute(connection, query, name=name).first() is not None

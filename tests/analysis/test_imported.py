@@ -137,3 +137,42 @@ def test_heads_are_not_pooled_where_a_live_runs_strategy_reads_them(site):
     )
     options = ("--out", site.folder / "x", "--no-text", "--pool-heads")
     assert "Leave --pool-heads out" in site.iapctl("export", "a", *options, code=1).err
+
+
+def test_a_choices_reason_names_this_labs_prompt(site, move):
+    site.iapctl("prompt", "add", "Take it slowly.")
+    theirs = site.value("SELECT id FROM ledger.prompts WHERE text = 'Take it slowly.'")
+    finished(site, "a", "--prompts", theirs, "--strategy", "iap-ss", "--threshold", 0, limit=3)
+    drain(site)
+    folder = export(site)
+    move()
+    site.iapctl("prompt", "add", "Another.", "And another.")
+    site.iapctl("import", folder)
+    chosen = site.sql("SELECT prompt_id, why FROM selections WHERE prompt_id IS NOT NULL")
+    assert chosen and all(id_ != theirs and f"Prompt {id_} " in why for id_, why in chosen)
+
+
+def test_an_export_with_heads_is_no_repeat_of_a_pooled_one(site, move):
+    fill(site.database, "a", questions=2, layers=2, heads=2)
+    whole, pooled = export(site, "--no-text"), export(site, "--no-text", "--pool-heads", to="less")
+    assert "Nothing changed" in site.iapctl("import", pooled).err
+    move()
+    site.iapctl("import", pooled)
+    assert "differs from the export" in site.iapctl("import", whole, code=1).err
+
+
+def test_an_own_tasks_import_without_text_keeps_its_labels_in_a_rescore(site):
+    (site.folder / "quiz.csv").write_text("question,answer\nWhat is 3 + 0?,3\n")
+    site.iapctl("task", "add", "quiz", site.folder / "quiz.csv")
+    site.iapctl("submit", "--task", "quiz", "--name", "a", "--detach")
+    site.work_off()
+    site.iapctl("import", export(site, "--no-text"), "--name", "bare")
+    assert "Taking gold labels" not in site.iapctl("rescore", "bare", "--name", "b").err
+    assert site.value("SELECT count(DISTINCT task_version) FROM runs WHERE run <> 'a'") == 1
+
+
+def test_the_current_folder_is_not_replaced_by_an_export(site, monkeypatch):
+    finished(site, limit=1)
+    (site.folder / "here").mkdir()
+    monkeypatch.chdir(site.folder / "here")
+    assert "replaces its folder" in site.iapctl("export", "a", "--out", ".", code=1).err

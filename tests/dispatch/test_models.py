@@ -113,7 +113,8 @@ def tried(tmp_path_factory):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
         threading.Thread(target=hub.serve_forever, args=(0.01,)).start()
         try:
-            online = client("lab/tiny", "lab/tiny@nowhere", "lab/gated", "lab/typo", "no good")
+            revisions = ("lab/tiny@nowhere", "lab/tiny@refs/pr/3")
+            online = client("lab/tiny", *revisions, "lab/gated", "lab/typo", "no good")
         finally:
             hub.shutdown()
     return online, client("lab/tiny", "lab/other")
@@ -124,6 +125,7 @@ def test_a_download_is_of_one_commit_with_progress_and_without_pickles(tried):
     files = ["config.json", "model.safetensors", "tokenizer_config.json"]
     expected = {"name": "lab/tiny", "revision": COMMIT, "has_chat_template": True, "files": files}
     assert online["lab/tiny"] == expected | {"paused": 0}
+    assert online["lab/tiny@refs/pr/3"] == online["lab/tiny"]
     assert [50_000, 50_000] in online["progress"]
 
 
