@@ -5,11 +5,13 @@ import re
 from benchmarks import confirmation
 from tests.harness import ROOT
 
+EXPORTS = ROOT / "docs/results"
+
 
 def test_the_confirmations_tables_follow_from_the_exports(site, capfd):
-    for folder in (ROOT / "docs/results").iterdir():
+    for folder in (*EXPORTS.glob("pilot-*"), *EXPORTS.glob("fresh-*")):
         site.iapctl("import", folder)
-    page = (ROOT / "docs/results.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/learned-results.md").read_text(encoding="utf-8")
     shown = {re.sub(r"[\s|`]", "", line) for line in page.splitlines()}
     for size in ("1.7b", "360m"):
         names = [f"fresh-{size}-csqa", f"fresh-{size}-svamp"]
