@@ -10,7 +10,6 @@ import os
 import queue
 import threading
 import time
-from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -28,12 +27,12 @@ from orchestrator.store.outputs import Output, store_outputs
 from orchestrator.store.token_maps import StoredMap, store_map
 from workers import logs
 from workers.options import WorkerOptions
+from workers.rate import Rate
 from workers.runner import Crashed, Ending, Event, Finished, LoadEnded, Runner
 from workers.translation import objection
 
 log = logging.getLogger(__name__)
 
-_RATE_SECONDS = 300  # over which the rate is measured
 _IDLE_SECONDS = 900  # after which a worker for any model gives its memory back
 _GATHER_SECONDS = 0.02  # for results that finished together to be stored together
 _DIED_ONCE = "A worker's process died while loading the model. It is trying once more."
@@ -51,8 +50,8 @@ class Resident:
         self._held: dict[Held, str | None] = {}  # each with its run's name
         self._settled = False  # whether what an earlier child left has been dealt with
         self._stopping = False
-        self._stored: deque[tuple[float, int]] = deque()  # when, and how many
-        self._busy_since = self._idle_since = time.monotonic()
+        self._idle_since = time.monotonic()
+        self._rate = Rate(self._idle_since)
         self._keeper = threading.Thread(target=self._keep, name="keeper", daemon=True)
         self._keeper.start()
 
@@ -63,8 +62,7 @@ class Resident:
                 jobs = self._claim(connection, message)
             if jobs:
                 if not self._held and time.monotonic() - self._idle_since > 1:
-                    self._busy_since = time.monotonic()
-                    self._stored.clear()
+                    self._rate = Rate(time.monotonic())
                 claimed = {Held(message.token, job.id): job.run for job in jobs}
                 log.info("Claimed", extra=logs.about(claimed))
                 self._held |= claimed
@@ -176,7 +174,8 @@ class Resident:
                         workers.refuse(connection, self._id, event.model_id, event.refusal)
                 still_held = self._renew(connection, set() if last else set(self._held))
                 stored = sum(isinstance(ending, Output) for ending in ours.values())
-                condition = replace(self._runner.condition, jobs_per_second=self._rate(stored))
+                rate = self._rate.after(stored, time.monotonic()) if self._held else 0.0
+                condition = replace(self._runner.condition, jobs_per_second=rate)
                 workers.report(connection, self._id, condition)
             for held, ending in ours.items():
                 if isinstance(ending, str):
@@ -203,14 +202,6 @@ class Resident:
         elif self._options.models is None and time.monotonic() - self._idle_since > _IDLE_SECONDS:
             self._idle_since = time.monotonic()
             self._runner.unload()
-
-    def _rate(self, stored: int) -> float:
-        now = time.monotonic()
-        self._stored.append((now, stored))
-        while self._stored[0][0] < now - _RATE_SECONDS:
-            self._stored.popleft()
-        span = min(_RATE_SECONDS, now - self._busy_since)
-        return sum(count for _, count in self._stored) / span if self._held else 0.0
 
 
 def _store(connection: Connection, endings: dict[Held, Ending]) -> dict[Held, Ending]:
