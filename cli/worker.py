@@ -25,7 +25,10 @@ def worker(
     ] = False,
     memory_gb: Annotated[
         float | None,
-        typer.Option(min=0.01, help="Memory to use beyond the weights. Default: what is free."),
+        typer.Option(
+            min=0.01,
+            help="Memory to use beyond the weights. Default: IAP_MEMORY_GB, or what is free.",
+        ),
     ] = None,
     trust_remote_code: Annotated[
         bool, typer.Option("--trust-remote-code", help="Run code that comes with these models.")

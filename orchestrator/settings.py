@@ -40,6 +40,7 @@ class Settings(BaseSettings):
     api_token: str | None = Field(default=None, repr=False)
     lease_seconds: float = Field(default=30, ge=1, allow_inf_nan=False)
     hang_seconds: float = Field(default=900, ge=1)
+    memory_gb: float | None = Field(default=None, ge=0.01, allow_inf_nan=False)
 
     @property
     def user(self) -> str:

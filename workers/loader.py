@@ -41,7 +41,8 @@ def load(model: Model, options: WorkerOptions, settings: Settings, progress: Pro
     from workers.engine.loading import describe_environment, load_engine
 
     notices: list[str] = []
-    memory = None if options.memory_gb is None else int(options.memory_gb * 1e9)
+    gigabytes = options.memory_gb or settings.memory_gb
+    memory = None if gigabytes is None else int(gigabytes * 1e9)
     engine = load_engine(
         folder, model.dtype, notices.append, options.device, options.trust_remote_code, memory
     )
