@@ -59,8 +59,6 @@ def export_run(
             )
         try:
             target = folder.resolve()
-            if target == Path.cwd():
-                raise IapError("An export replaces its folder. Give --out another than this one.")
             if target.exists() and (not target.is_dir() or any(target.iterdir())):
                 raise IapError(f"{folder} already exists. Give --out a new or empty folder.")
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -74,12 +72,21 @@ def export_run(
                     raw.write(manifest.text().encode())
                     raw.flush()
                     os.fsync(raw)
-                draft.rename(target)
+                _put_in_place(draft, target)
         except OSError as error:
             raise IapError(
                 f"Cannot write the export to {folder}: {error}. Check the path and the free space."
             ) from error
     return manifest
+
+
+def _put_in_place(draft: Path, target: Path) -> None:
+    # Replacing the current folder would leave the user's shell in one that is deleted.
+    if target.is_dir() and target.samefile("."):
+        for name in (RESULTS_FILE, MANIFEST_FILE):  # It is no export until it has a manifest.
+            (draft / name).rename(target / name)
+    else:
+        draft.rename(target)
 
 
 def _follows_heads(connection: Connection, run: Run) -> bool:

@@ -175,4 +175,6 @@ def test_the_current_folder_is_not_replaced_by_an_export(site, monkeypatch):
     finished(site, limit=1)
     (site.folder / "here").mkdir()
     monkeypatch.chdir(site.folder / "here")
-    assert "replaces its folder" in site.iapctl("export", "a", "--out", ".", code=1).err
+    site.iapctl("export", "a", "--out", ".")
+    site.iapctl("import", ".", "--name", "b")
+    assert site.value("SELECT count(*) FROM results WHERE run = 'b'") == 9
