@@ -96,6 +96,8 @@ def test_a_pair_is_not_taken_for_a_negative_number_unasked(golds, refusal):
 
 def test_letters_after_a_number_are_not_dropped_in_silence(read, refusal):
     assert "Read '3x' as 3." in " ".join(read(answers("1", "3x")).understood.notes)
+    several = " ".join(read(answers("1 kg", "2x", "3y", "4z", "5")).understood.notes)
+    assert "'1 kg' as 1, '2x' as 2, '3y' as 3, and 1 more" in several
     assert not read(answers("1", "3")).understood.notes
     assert "'2π' is not a number" in refusal(answers("1", "2", "2π"))
 
@@ -112,6 +114,11 @@ def test_letters_after_a_number_are_not_dropped_in_silence(read, refusal):
 def test_choices_and_their_letters_are_shown_once(instances, row):
     heading = "question,A,B,answer\n"
     assert instances(heading + row) == instances(heading + "Which?,red,green,B")
+
+
+def test_initials_are_not_taken_for_the_letters_of_choices(instances):
+    rows = "question,A,B,answer\nWhich is a plant?,A. thaliana,B. subtilis,A\nWhich?,red,green,B"
+    assert instances(rows)[0].choices == ("A. thaliana", "B. subtilis")
 
 
 def test_ones_and_zeros_as_yes_and_no(golds):

@@ -34,11 +34,27 @@ def draft_rows(table: Table, columns: Columns, options: FileOptions) -> list[Dra
     if split and "split" in columns.roles:
         raise FileProblem("it names its own splits. Drop --split, or add --ignore-column split.")
     _drop_total(table, columns)
+    drafts = _drafts(table, columns, options, split, lettered=False)
+    # In one row among others, `A. thaliana` and `B. subtilis` begin with initials.
+    listed = [draft.choices for draft in drafts if draft.choices and len(columns.choices) > 1]
+    if listed and all(without_letters(choices) != choices for choices in listed):
+        first = listed[0]
+        table.notes.append(
+            f"Every choice begins with its letter, which is shown once: {quoted(first[0])} is "
+            f"read as {quoted(without_letters(first)[0])}."
+        )
+        return _drafts(table, columns, options, split, lettered=True)
+    return drafts
+
+
+def _drafts(
+    table: Table, columns: Columns, options: FileOptions, split: str, lettered: bool
+) -> list[Draft]:
     drafts = []
     first_rows: dict[tuple[str, str], int] = {}
     for place, (row, cells) in enumerate(table.rows, start=1):
         try:
-            draft = _draft(row, cells, columns, options)
+            draft = _draft(row, cells, columns, options, lettered)
         except FileProblem as problem:
             raise FileProblem(str(problem), row) from None
         draft.id, draft.split = draft.id or str(place), draft.split or split or WHOLE_SET
@@ -63,7 +79,7 @@ def _drop_total(table: Table, columns: Columns) -> None:
         table.notes.append(f"Left out {table.row_word} {row}, which reads {quoted(question)}.")
 
 
-def _draft(row: int, cells: Cells, columns: Columns, options: FileOptions) -> Draft:
+def _draft(row: int, cells: Cells, columns: Columns, options: FileOptions, lettered: bool) -> Draft:
     texts = {role: cell_text(_single(cells.get(key))) for role, key in columns.roles.items()}
     stem = texts["question"]
     if not stem.strip("`-=_*"):  # a ruled line or a code fence is no question either
@@ -83,7 +99,8 @@ def _draft(row: int, cells: Cells, columns: Columns, options: FileOptions) -> Dr
         label = result[1]
     choices: tuple[str, ...] = ()
     if len(columns.choices) > 1:
-        choices = without_letters(from_columns([cells.get(key) for key in columns.choices]))
+        choices = from_columns([cells.get(key) for key in columns.choices])
+        choices = without_letters(choices) if lettered else choices
     elif columns.choices:
         choices, own = from_cell(cells.get(columns.choices[0]), options.choice_separator)
         if label and label in own and options.answers_as is None:

@@ -62,11 +62,10 @@ def settle_golds(
                 draft.row,
             )
         golds.append(gold)
-    if worded := next((one for one in labelled("number") if one.label[-1].isalpha()), None):
-        table.notes.append(
-            f"Read {quoted(worded.label)} as {read_number(worded.label, mark)}. If its letters "
-            "matter, give --kind text."
-        )
+    if worded := [one.label for one in labelled("number") if one.label[-1].isalpha()]:
+        read = ", ".join(f"{quoted(label)} as {read_number(label, mark)}" for label in worded[:3])
+        more = f", and {len(worded) - 3:,} more likewise" * (len(worded) > 3)
+        table.notes.append(f"Read {read}{more}. If the letters matter, give --kind text.")
     return golds
 
 
