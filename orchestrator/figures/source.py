@@ -68,7 +68,7 @@ class Source:
         """[N, 3, P]: the jobs with flows that are RIGHT, that are WRONG, and ALL of them."""
         stored = self.stored
         usable = self.complete[:, None] & np.isfinite(stored.grid.flows).all(axis=2)
-        if not usable.any() and stored.grid.answered.any():
+        if not usable.any() and stored.grid.answered[self.complete].any():
             raise IapError(
                 f"Run {self.run.name!r} was made without saliency, as baselines and their searches "
                 "are. Draw a run of `iapctl submit`."
