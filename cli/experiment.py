@@ -24,7 +24,10 @@ _LINE_SECONDS = 30
 @app.command()
 def experiment(
     config: Annotated[
-        str, typer.Argument(metavar="CONFIG", help="A TOML file, or a shipped one: small or paper.")
+        str,
+        typer.Argument(
+            metavar="CONFIG", help="A TOML file, or a shipped one: paper, small or smaller."
+        ),
     ],
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="For the tables and figures. Default: NAME.")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from statistics import geometric_mean
 from typing import Literal
 
@@ -151,11 +152,22 @@ def _flows(samples: Sequence[Sample]) -> Iterator[Claim]:
     )
 
 
+def _falls_somewhere(reports: Sequence[Report]) -> Claim:
+    """One task is enough to support this claim, and it takes all of them to contradict it."""
+    pair = ("best-prompt", "iap-ss")
+    claim = partial(_gain, "Figure 6", "IAP-ss can fall below the best prompt")
+    by_task = [(claim([report], *pair), report) for report in reports]
+    measured = [(one, report.task) for one, report in by_task if one.value is not None]
+    if not measured:
+        return claim(reports, *pair)
+    order = ("contradicted", "undecided", "supported")
+    best, task = max(measured, key=lambda each: (order.index(each[0].verdict), each[0].value))
+    return replace(best, measure=f"{best.measure}, on the task that most favours it: {task}")
+
+
 def _cost(reports: Sequence[Report]) -> Iterator[Claim]:
     yield _gain("Figure 6", "IAP-mv is more accurate than IAP-ss", reports, "iap-mv", "iap-ss")
-    yield _gain(
-        "Figure 6", "IAP-ss can fall below the best prompt", reports, "best-prompt", "iap-ss"
-    )
+    yield _falls_somewhere(reports)
     yield _gain("Figure 6", "IAP-ss beats Self-Discover", reports, "iap-ss", "self-discover")
     for rival, title in (
         ("iap-ss", "IAP-ss"),

@@ -53,9 +53,20 @@ def test_flows_that_follow_the_answer_decide_the_main_claims(factor, verdict):
     pooled_gain = found["IAP-mv beats the best single prompt"].value
     assert (tasks[0].value + tasks[1].value) / 2 == pytest.approx(pooled_gain)
     below = found["IAP-ss can fall below the best prompt"]
-    assert below.measure == "best-prompt less iap-ss" and (factor < 1 or below.value < 0)
+    assert below.measure.startswith("best-prompt less iap-ss") and (factor < 1 or below.value < 0)
     absent = found["IAP-mv beats OPRO"]
     assert (absent.value, absent.verdict) == (None, "undecided")
+
+
+def test_one_task_is_enough_for_iap_ss_to_fall_below_the_best_prompt():
+    claim = "IAP-ss can fall below the best prompt"
+    ahead = scaled(noise(0), np.where(noise(0).answers == 0, 3, 1)[..., None, None, None])
+    assert claims(ahead)[claim].verdict == "contradicted"
+    other = noise(1)
+    other.answers[:, -1] = 0  # Iap-ss can only lose to a prompt that is always right.
+    found = claims(ahead, replace(other, questions=other.questions + 80))[claim]
+    assert found.measure.endswith(": own") and found.questions == 80
+    assert found.verdict != "contradicted" and found.value >= 0
 
 
 @pytest.mark.parametrize(("layer", "verdict"), [(0, "supported"), (5, "contradicted")])

@@ -188,7 +188,7 @@ def test_a_config_saved_on_windows_reads_the_same(config):
 
 
 def test_the_shipped_configs_cover_the_papers_grid():
-    assert set(SHIPPED) == {"paper", "small"}
+    assert set(SHIPPED) == {"paper", "small", "smaller"}
     for config in map(read_config, SHIPPED):
         assert set(config.tasks) == set(TASK_NAMES) - {"demo"}
         assert len({method.name for cell in config.cells() for method in cell.methods}) == 2
