@@ -10,7 +10,7 @@ from orchestrator.baselines.opro import Opro
 from orchestrator.experiment.config import SHIPPED, read_config
 from orchestrator.experiment.running import progress
 from orchestrator.tasks import TASK_NAMES
-from tests.harness import eventually
+from tests.harness import HandWorker, eventually
 
 CONFIG = """
 models = [{models}]
@@ -69,6 +69,18 @@ def test_an_interrupted_experiment_ends_with_its_tables_and_figures(site, config
         "trial-sums/time.png",
         "trial-sums-opro/search.png",
     } <= drawn
+
+
+def test_the_time_left_counts_other_runs_in_the_same_queue(site, config):
+    cells = read_config(str(config)).cells()
+    site.submit("--limit", 2, "--name", "trial-demo")
+    site.submit("--limit", 5, "--name", "another")
+    assert progress(site.lab, cells).seconds_left is None
+    worker = HandWorker(site)
+    worker.claim(worker.collect()[0])
+    site.sql("UPDATE ledger.workers SET jobs_per_second = 3")
+    found = progress(site.lab, cells)
+    assert (found.jobs, found.seconds_left) == (18, 15)
 
 
 def test_exports_give_the_same_tables_with_no_model(
