@@ -74,13 +74,13 @@ def test_an_interrupted_experiment_ends_with_its_tables_and_figures(site, config
 def test_the_time_left_counts_other_runs_in_the_same_queue(site, config):
     cells = read_config(str(config)).cells()
     site.submit("--limit", 2, "--name", "trial-demo")
-    site.submit("--limit", 5, "--name", "another")
+    site.submit("--limit", 5, "--max-new-tokens", 50)
     assert progress(site.lab, cells).seconds_left is None
     worker = HandWorker(site)
     worker.claim(worker.collect()[0])
     site.sql("UPDATE ledger.workers SET jobs_per_second = 3")
     found = progress(site.lab, cells)
-    assert (found.jobs, found.seconds_left) == (18, 15)
+    assert (found.jobs, found.seconds_left) == (18, (18 + 45) / 3)
 
 
 def test_exports_give_the_same_tables_with_no_model(
