@@ -33,6 +33,7 @@ Here are some questions from that task.
 
 Reword each module so that it speaks of this task in particular, and would guide somebody \
 through any question of this kind. Do not answer the questions."""
+_EXAMPLE_STEPS = ("List the legs of the journey", "Find each leg's length", "Add the lengths up")
 _IMPLEMENT = """\
 These reasoning modules have been adapted to a task.
 
@@ -46,7 +47,7 @@ Turn the modules into a plan for answering any question of this kind, as one JSO
 Each key says what to do in one step, and its value stays empty, to be filled in later. \
 A plan for another task, finding a journey's length, looked like this:
 
-{{"List the legs of the journey": "", "Find each leg's length": "", "Add the lengths up": ""}}
+{example}
 
 Write only the plan. Do not answer the questions."""
 # Each stage's name, its meta-prompt and the first words of its reply.
@@ -84,6 +85,7 @@ class SelfDiscover:
         text = meta_prompt.format(
             earlier=log[-1].text if log else _listed(range(1, len(MODULES) + 1)),
             modules=self.modules,
+            example=json.dumps(dict.fromkeys(_EXAMPLE_STEPS, "")),
             questions="\n\n".join(f"Question: {question}" for question in questions),
         )
         return Write(len(log) + 1, stage, text, opening, self.stage_tokens)
@@ -94,14 +96,17 @@ class SelfDiscover:
         text = (after_thinking(job.output) or stage.opening * is_plan + job.output).strip()
         faults = ["ran out of tokens"] * (job.stop_reason in ("budget", "context"))
         if is_plan and (plan := _json_object(text)):
-            return [stage.entry(job, plan, None)]
-        if stage.step == 1 and (numbers := _selected(text)):
+            text, faults = plan, []
+        elif stage.step == 1 and (numbers := _selected(text)):
             surplus = f"It named {len(numbers)} modules, and the first {self.modules} are kept."
             kept = _listed(numbers[: self.modules])
             return [stage.entry(job, kept, surplus if len(numbers) > self.modules else None)]
-        faults += {1: ["names no module"], 2: ["is empty"] * (not text)}.get(
-            stage.step, ["is not a JSON object with steps"]
-        )
+        else:
+            faults += {1: ["names no module"], 2: ["is empty"] * (not text)}.get(
+                stage.step, ["is not a JSON object with steps"]
+            )
+        if is_plan and any(step in text for step in _EXAMPLE_STEPS):
+            faults.append("copies from the meta-prompt's example, a plan for another task")
         note = f"The text {' and '.join(faults)}; it is used as it is." if faults else None
         return [stage.entry(job, text, note)]
 

@@ -113,8 +113,9 @@ def test_each_stage_of_self_discover_reads_the_one_before():
         ('"Count": , "Add"}', "end", "is not a JSON object"),
         ("}", "end", "is not a JSON object with steps"),
         ('"a": ' + "[" * 5000, "budget", "ran out of tokens and is not a JSON object"),
+        ('"List the legs of the journey": ""}', "end", "The text copies from the meta-prompt's"),
     ],
-    ids=["malformed", "empty", "cut short"],
+    ids=["malformed", "empty", "cut short", "the example's"],
 )
 def test_a_bad_plan_is_used_as_it_is_and_said_to_be(output, stop_reason, fault):
     _, log, found = discover(wrote("", "end"), wrote("b", "end"), wrote(output, stop_reason))
