@@ -10,7 +10,7 @@ from orchestrator.errors import IapError
 Kind = Literal["number", "choice", "yesno", "text"]
 
 # Stored with each result. Raise it whenever some text would be read differently.
-RECOGNISER_VERSION: int = 1
+RECOGNISER_VERSION: int = 2
 
 THINK_OPEN = "<think>"
 THINK_CLOSE = "</think>"

@@ -10,15 +10,16 @@ from typing import NamedTuple
 
 from .kinds import Answer
 
+# An atomic group, as Python before 3.11.5 mismatches a possessive one (CPython gh-106052).
 _LEXEME = re.compile(
     r"""
-    (?P<gap>(?:
+    (?P<gap>(?>(?:
         [^\S\n]
       | [*_`"“”{}~$€£¥₹]
       | \\[()\[\],;:!$\ ]
       | \\(?:text(?:bf|it|rm)?|math(?:bf|it|rm)|boxed|[fm]box|left|right|displaystyle|q?quad)
         (?![A-Za-z])
-    )*+)
+    )*))
     (?:
         (?P<growing>[^\W\d_]+ | [0-9]+ | \\[A-Za-z]* | \Z)
       | .

@@ -12,9 +12,10 @@ from ..upstream import split_options
 from .options import MAX_CHOICES, MAX_QUESTION
 from .table import FileProblem, Number, cell_text, column_key, quoted
 
-_STRING = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""")
+# Atomic groups, as Python before 3.11.5 mismatches possessive ones (CPython gh-106052).
+_STRING = re.compile(r"""'(?>(?:[^'\\]|\\.)*)'|"(?>(?:[^"\\]|\\.)*)\"""")
 # Python writes commas between the strings of a list; NumPy, and so `datasets`, writes none.
-_STRING_LIST = re.compile(rf"\[\s*+(?:(?:{_STRING.pattern})\s*+,?\s*+)*+\]")
+_STRING_LIST = re.compile(rf"\[\s*+(?>(?:(?:{_STRING.pattern})\s*+,?\s*+)*)\]")
 _LETTERED = re.compile(r"\(?([A-Za-z])[).:]\s+(.+)", re.DOTALL)
 _INLINE_MARK = re.compile(r"(?:^|(?<=\s))\(([A-Z])\) ")
 
