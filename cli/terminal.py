@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _WIDTH = 100
 # Control characters other than tab and new line, and the marks that reverse a line's direction.
 _ACTIVE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_COMMAND = re.compile("`iapctl [^`]*`")
 
 
 def inert(text: str) -> str:
@@ -36,7 +37,9 @@ def paragraph(text: str, indent: int = 0) -> None:
     width = min(_WIDTH, shutil.get_terminal_size((_WIDTH, 0)).columns)
     wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
     wrapper.initial_indent, wrapper.subsequent_indent = " " * indent, " " * 2 * indent
-    write(wrapper.fill(inert(text)))
+    # A command stays on one line, to be copied. Inert text has no NUL of its own.
+    joined = _COMMAND.sub(lambda match: match[0].replace(" ", "\0"), inert(text))
+    write(wrapper.fill(joined).replace("\0", " "))
 
 
 def print_block(title: str, text: str) -> None:

@@ -44,8 +44,9 @@ def test_the_figures_add_up(site):
 
 
 @pytest.mark.usefixtures("busy")
-@pytest.mark.parametrize("arguments", [(), (NAME,)])
-def test_the_page_has_it_all_within_100_columns(site, arguments):
+@pytest.mark.parametrize(("arguments", "columns"), [((), 80), ((NAME,), 200)])
+def test_the_page_has_it_all_within_100_columns(site, monkeypatch, arguments, columns):
+    monkeypatch.setenv("COLUMNS", str(columns))
     site.sql("UPDATE ledger.runs SET items = 126378, owner = 'margarethe'")
     page = site.iapctl("status", *arguments).out
     assert max(map(len, page.splitlines())) <= 100, page
