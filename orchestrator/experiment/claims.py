@@ -119,7 +119,6 @@ def _flows(samples: Sequence[Sample]) -> Iterator[Claim]:
     def by_depth(flow: int, top: str, bottom: str) -> Measure | None:
         return measures.of_layers(samples, (flow, top), (flow, bottom))
 
-    depth = "the deepest third of layers over the shallowest"
     for claim, measure, found, holds in (
         (
             "i_qp peaks in shallow layers",
@@ -133,8 +132,18 @@ def _flows(samples: Sequence[Sample]) -> Iterator[Claim]:
             measures.of_layers(samples, (1, "all"), (0, "all")),
             _BELOW_1,
         ),
-        ("i_qr is flat, within a factor of 2", depth, by_depth(1, "deep", "shallow"), (0.5, 2.0)),
-        ("i_pr rises with depth", depth, by_depth(2, "deep", "shallow"), _ABOVE_1),
+        (
+            "i_qr is flat, within a factor of 2",
+            "its highest third of layers over its lowest",
+            measures.unevenness(samples, 1),
+            (0.5, 2.0),
+        ),
+        (
+            "i_pr rises with depth",
+            "the deepest third of layers over the shallowest",
+            by_depth(2, "deep", "shallow"),
+            _ABOVE_1,
+        ),
     ):
         yield judge("Figure 4", claim, measure, "ratio", found, holds)
     concentration, shallowness = measures.of_heads(samples)
@@ -147,7 +156,7 @@ def _flows(samples: Sequence[Sample]) -> Iterator[Claim]:
     yield judge(
         "Figure 5",
         "Those heads are in shallow layers",
-        "the shallowest third's share of those heads' i_qp and i_qr",
+        "the shallowest third's share of those heads' i_qp and i_qr, against 50%",
         *("share", shallowness, (0.5, math.inf)),
     )
 
@@ -180,7 +189,7 @@ def _cost(reports: Sequence[Report]) -> Iterator[Claim]:
             if (ours := seconds.get("iap-mv")) and (theirs := seconds.get(rival)):
                 ratios.append(ours / theirs)
                 questions += report.questions
-        measure = "seconds over its own, with any search spread over the run; by task"
+        measure = "IAP-mv's seconds over the other's, any search included"
         claim = f"IAP-mv is slower than {title}"
         found = measures.over_tasks(ratios, questions)
         judged = judge("Figure 6", claim, measure, "ratio", found, _ABOVE_1)

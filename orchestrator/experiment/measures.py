@@ -6,7 +6,7 @@ task before it is pooled.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -96,6 +96,7 @@ def of_layers(
         parts = {
             "shallow": shape[:, :third],
             "others": shape[:, third:],
+            "middle": shape[:, third:-third],
             "deep": shape[:, -third:],
             "all": shape,
         }
@@ -105,6 +106,12 @@ def of_layers(
     with np.errstate(all="ignore"):
         deep_enough = (one for one in samples if one.grid.layers >= 3)
         return _geometric_mean([ratios(one.flows("layer_flows")) for one in deep_enough])
+
+
+def unevenness(samples: Sequence[Sample], flow: int) -> Measure | None:
+    """A flow's highest third of layers over its lowest. The two ends alone would miss a hump."""
+    pairs = permutations(((flow, third) for third in ("shallow", "middle", "deep")), 2)
+    return max(filter(None, (of_layers(samples, *pair) for pair in pairs)), default=None)
 
 
 def of_heads(samples: Sequence[Sample]) -> tuple[Measure | None, Measure | None]:

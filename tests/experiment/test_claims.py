@@ -81,6 +81,13 @@ def test_the_place_of_the_strong_heads_decides_the_claims_on_depth(layer, verdic
     assert found[spread].verdict == "supported"
 
 
+def test_a_flow_with_a_hump_is_not_flat():
+    factor = np.ones((7, 6, 3))
+    factor[2:4, :, 1] = 5
+    found = claims(scaled(noise(2), factor))["i_qr is flat, within a factor of 2"]
+    assert found.verdict == "contradicted" and found.value == pytest.approx(5, rel=0.2)
+
+
 def test_noise_seldom_supports_a_claim():
     true = ("i_qr is flat, within a factor of 2",)
     judged = [
