@@ -85,9 +85,11 @@ def latex(reports: Sequence["Report"], groups: bool = False) -> str:
 
     table = (_group_table if groups else _table)(reports)
     lines = [
-        r"% Needs \usepackage{booktabs}.",
+        r"% Needs \usepackage{booktabs}. With graphicx too, a wide table shrinks to fit.",
         r"\begin{table*}",
-        r"\centering\small",
+        r"\centering\small\setlength{\tabcolsep}{4pt}",
+        r"\providecommand{\resizebox}[3]{#3}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{l{'r' * len(table.tasks)}}}",
         r"\toprule",
         line(["Strategy", *table.tasks]),
@@ -96,7 +98,7 @@ def latex(reports: Sequence["Report"], groups: bool = False) -> str:
         heading = rf"\multicolumn{{{1 + len(table.tasks)}}}{{l}}{{\textbf{{{text(model)}}}}} \\"
         lines += [r"\midrule", heading, *map(line, rows)]
     caption = rf"\caption{{{text(' '.join(table.notes))}}}"
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", caption, r"\end{table*}"])
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}}", caption, r"\end{table*}"])
 
 
 def _one_line(text: str) -> str:
