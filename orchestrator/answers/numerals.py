@@ -46,7 +46,7 @@ def read_numeral(text: Lexemes, first: int) -> Reading | None:
     parsed = _fraction(text, index) or _in_digits(text, index) or _in_words(text, index)
     if parsed is None:
         return None
-    value, after = _scaled(text, *parsed)
+    value, after = parsed
     return text.reading(number_text(-value if negative else value), first, after)
 
 
@@ -64,13 +64,9 @@ def _in_digits(text: Lexemes, index: int) -> _Parsed | None:
         return value * 1000, index + 1
     if text[index].text in _TIMES and text.spell(index + 1, "10", "^"):
         return _times_power_of_ten(text, value, index + 3)
-    return _and_a_half(text, *_scaled(text, value, index))
-
-
-def _scaled(text: Lexemes, value: Fraction, index: int) -> _Parsed:
     while text[index].text in _SCALES:
         value, index = value * _SCALES[text[index].text], index + 1
-    return value, index
+    return _and_a_half(text, value, index)
 
 
 def _times_power_of_ten(text: Lexemes, value: Fraction, index: int) -> _Parsed | None:

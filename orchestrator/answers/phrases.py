@@ -52,7 +52,9 @@ def read_phrase(text: Lexemes, first: int, *, lenient: bool) -> Reading | None:
     if text[after].text == "?" and not lenient:
         return None
     first, after = _trimmed(text, first, after)
-    value = phrase_text(text.source[text[first].start : text[after - 1].end]) if after else None
+    brace = "}" if "}" in text[after].gap else ""  # A LaTeX fraction needs its last one.
+    phrase = text.source[text[first].start : text[after - 1].end] + brace if after else ""
+    value = phrase_text(phrase)
     return text.reading(value, first, after) if value else None
 
 

@@ -23,6 +23,7 @@ from .cases import PLACES
         ("text", "eiffel tower", ["The  Eiffel Tower.", '"eiffel tower"', "**EIFFEL TOWER**"]),
         ("text", "café", ["Cafe\u0301", "caf\0é"]),
         ("text", "12", ["twelve", "12.0"]),
+        ("text", "0.5", [r"\frac{1}{2}", r"$\boxed{\frac{1}{2}}$.", "1/2"]),
     ],
 )
 def test_a_label_and_an_answer_with_one_value_are_equal(kind, value, spellings):
