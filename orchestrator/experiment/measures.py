@@ -100,8 +100,10 @@ def of_layers(
             "deep": shape[:, -third:],
             "all": shape,
         }
-        above, below = (parts[part][..., flow].mean(axis=1) for flow, part in (top, bottom))
-        return np.asarray(above / below)[:, None]
+        above, below = (parts[part][..., flow] for flow, part in (top, bottom))
+        if not (above.size and below.size):  # Two layers have no middle.
+            return np.empty((0, 1))
+        return np.asarray(above.mean(axis=1) / below.mean(axis=1))[:, None]
 
     with np.errstate(all="ignore"):
         deep_enough = (one for one in samples if one.grid.layers >= 3)

@@ -88,6 +88,15 @@ def test_a_flow_with_a_hump_is_not_flat():
     assert found.verdict == "contradicted" and found.value == pytest.approx(5, rel=0.2)
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_model_with_no_middle_layers_is_judged_on_its_ends():
+    factor = np.ones((3, 6, 3))
+    factor[0, :, 1] = 5
+    grid = full(np.random.default_rng(2), 80, p=9, layers=3, heads=6, gaps=0.03)
+    found = claims(scaled(grid, factor))["i_qr is flat, within a factor of 2"]
+    assert found.value == pytest.approx(5, rel=0.2)
+
+
 def test_noise_seldom_supports_a_claim():
     true = ("i_qr is flat, within a factor of 2",)
     judged = [
