@@ -30,6 +30,8 @@ def site(servers, tmp_path, monkeypatch, capfd):
     opened = Site(servers, tmp_path, monkeypatch, capfd)
     yield opened
     opened.close()
+    # Kept to the end, these databases would fill gigabytes.
+    servers.drop_database(opened.database_url)
 
 
 @pytest.fixture(scope="session")

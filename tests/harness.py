@@ -14,7 +14,8 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import psycopg2
+from psycopg2 import connect
+from sqlalchemy import make_url
 
 from benchmarks import standin
 from cli.main import main
@@ -64,8 +65,11 @@ class Servers:
         self._administer(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self.stack.database_url.replace("/iapctl?", f"/{name}?")
 
+    def drop_database(self, url):
+        self._administer(f"DROP DATABASE {make_url(url).database} WITH (FORCE)")
+
     def _administer(self, statement):
-        with closing(psycopg2.connect(self.stack.database_url)) as connection:
+        with closing(connect(self.stack.database_url)) as connection:
             connection.autocommit = True
             connection.cursor().execute(statement)
 
@@ -90,9 +94,10 @@ class Site:
         self.servers, self.folder = servers, folder
         self._monkeypatch, self._capfd = monkeypatch, capfd
         self._processes = []
+        self.database_url = servers.new_database()
         self.model = standin.save(folder / "model")
         for name, value in {
-            "IAP_DATABASE_URL": servers.new_database(),
+            "IAP_DATABASE_URL": self.database_url,
             "IAP_BROKER_URL": servers.stack.broker_url,
             "IAP_MODEL": self.model,
             "IAP_OWNER": "first",
