@@ -6,6 +6,7 @@ task before it is pooled.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations, permutations
 from typing import NamedTuple
 
@@ -49,6 +50,25 @@ class Sample:
         """
         return self.grid.need(field)[self.grid.source[0], :, :-1].astype(np.float64)
 
+    @property
+    def third(self) -> int:
+        """How many of those layers are shallow, and how many are deep."""
+        return max(1, (self.grid.layers - 1) // 3)
+
+    @cached_property
+    def by_depth(self) -> dict[str, Floats]:
+        """[N, layers, 3] for each range of layers, with every job weighing the same."""
+        flows, third = self.flows("layer_flows"), self.third
+        with np.errstate(all="ignore"):
+            shares = np.nansum(flows / flows.sum(axis=(2, 3), keepdims=True), axis=1)
+        return {
+            "shallow": shares[:, :third],
+            "others": shares[:, third:],
+            "middle": shares[:, third:-third],
+            "deep": shares[:, -third:],
+            "all": shares,
+        }
+
 
 def load_sample(database: Database, name: str) -> Sample:
     with database.snapshot() as connection:
@@ -88,26 +108,15 @@ def of_layers(
     samples: Sequence[Sample], top: tuple[int, str], bottom: tuple[int, str]
 ) -> Measure | None:
     """The ratio of two means within a question, each of one flow over some layers."""
-
-    def ratios(flows: Floats) -> Floats:
-        # [N, L - 1, 3], with every job weighing the same.
-        shape = np.nansum(flows / flows.sum(axis=(2, 3), keepdims=True), axis=1)
-        third = max(1, shape.shape[1] // 3)
-        parts = {
-            "shallow": shape[:, :third],
-            "others": shape[:, third:],
-            "middle": shape[:, third:-third],
-            "deep": shape[:, -third:],
-            "all": shape,
-        }
-        above, below = (parts[part][..., flow] for flow, part in (top, bottom))
-        if not (above.size and below.size):  # Two layers have no middle.
-            return np.empty((0, 1))
-        return np.asarray(above.mean(axis=1) / below.mean(axis=1))[:, None]
-
-    with np.errstate(all="ignore"):
-        deep_enough = (one for one in samples if one.grid.layers >= 3)
-        return _geometric_mean([ratios(one.flows("layer_flows")) for one in deep_enough])
+    ratios = []
+    for one in samples:
+        if one.grid.layers < 3:
+            continue
+        above, below = (one.by_depth[part][..., flow] for flow, part in (top, bottom))
+        if above.size and below.size:  # Two layers have no middle.
+            with np.errstate(all="ignore"):
+                ratios.append((above.mean(axis=1) / below.mean(axis=1))[:, None])
+    return _geometric_mean(ratios)
 
 
 def unevenness(samples: Sequence[Sample], flow: int) -> Measure | None:
@@ -131,7 +140,7 @@ def of_heads(samples: Sequence[Sample]) -> tuple[Measure | None, Measure | None]
             for own, other in ((shares[::2], shares[1::2]), (shares[1::2], shares[::2])):
                 heads = np.argsort(-np.nansum(other, axis=(0, 1)), axis=0)[:count]  # [count, 3]
                 held = np.take_along_axis(own, heads[None, None], axis=2)
-                is_shallow = heads // one.grid.heads < max(1, (one.grid.layers - 1) // 3)
+                is_shallow = heads // one.grid.heads < one.third
                 total, near = held.sum(axis=2), (held * is_shallow).sum(axis=2)
                 ratios.append(np.sqrt(total[..., :2].prod(axis=2)) / total[..., 2])
                 shallow.append(near[..., :2].sum(axis=2) / total[..., :2].sum(axis=2))
