@@ -44,7 +44,8 @@ def test_the_figures_add_up(site):
 
 
 @pytest.mark.usefixtures("busy")
-@pytest.mark.parametrize(("arguments", "columns"), [((), 80), ((NAME,), 200)])
+@pytest.mark.parametrize("arguments", [(), (NAME,)])
+@pytest.mark.parametrize("columns", [80, 200])
 def test_the_page_has_it_all_within_100_columns(site, monkeypatch, arguments, columns):
     monkeypatch.setenv("COLUMNS", str(columns))
     site.sql("UPDATE ledger.runs SET items = 126378, owner = 'margarethe'")
