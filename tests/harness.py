@@ -14,7 +14,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from psycopg2 import connect
+from psycopg2 import connect  # By name, as some tests replace `psycopg2.connect`.
 from sqlalchemy import make_url
 
 from benchmarks import standin
