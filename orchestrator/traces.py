@@ -16,7 +16,7 @@ class Spans:
 
 @dataclass(frozen=True)
 class Trace:
-    """It does not matter who wrote the tokens. Those after the answer step are not read."""
+    """It does not matter who wrote the tokens. Flows ignore those after the answer step."""
 
     token_ids: tuple[int, ...]  # input and output
     spans: Spans

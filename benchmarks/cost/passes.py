@@ -83,7 +83,7 @@ class Pricer:
     def saliency(self, suffixes: Sequence[Suffix], kernels: Sequence[str]) -> Priced:
         targets, tile = [0] * len(suffixes), self.budget.tile
         return self._price(
-            lambda model, cache, fast: measure(model, cache, suffixes, targets, tile, True, fast),
+            lambda model, cache, fast: measure(model, cache, suffixes, targets, tile, fast),
             kernels,
         )
 

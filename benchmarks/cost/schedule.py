@@ -20,8 +20,9 @@ from workers.engine.fast import FastEngine
 from workers.engine.generators.decoding import Feed
 from workers.engine.generators.rationale import Rationale
 from workers.engine.jobs import Job
-from workers.engine.measures.flows import Suffix
+from workers.engine.measures.packing import PackMeasurer, lay_out
 from workers.engine.records import EngineError, Request, run
+from workers.engine.rows import Row
 
 _TRIGGER = 7  # tokens
 
@@ -60,7 +61,8 @@ class _Scripted(Rationale):
         question, prompt = request.question.split(), request.prompt.split()
         start, end = len(question) + 2, len(question) + 2 + len(prompt)
         spans = Spans(1, start - 1, start, end, end)
-        Job.__init__(self, [0, *map(hash, question), 0, *map(hash, prompt)], spans, 0, ["flows"])
+        tokens = [0, *map(hash, question), 0, *map(hash, prompt)]
+        Job.__init__(self, tokens, spans, 0, ["flows"], language)
         self.request, self.done = request, False
         self._stop_at = end + max(1, request.max_new_tokens)
         self.longest = self._stop_at + _TRIGGER + answer_tokens("number")
@@ -105,16 +107,16 @@ def schedule(pricer: Pricer, jobs: Sequence[Request]) -> Schedule:
             zeros = torch.zeros(sum(feed.predictions for feed in feeds), steps)
             return zeros.long(), zeros
 
-    def measure(model: Any, cache: Any, suffixes: Sequence[Suffix], *_: Any) -> list[Tensor]:
+    def measure(self: Any, rows: Sequence[Row]) -> list[Any]:
+        suffixes = (member.suffix for member in lay_out(rows)[0])
         found.note("saliency", [replace(one, pages=[*one.pages]) for one in suffixes], every)
-        return [torch.zeros(len(suffixes))] * 3
+        return [row.job.result(None) for row in rows]
 
     language: Any = type("Language", (), {"context": CONTEXT})
     with (
         patch("workers.engine.generators.decoder.Step", Step),
-        patch.multiple(
-            "workers.engine.fast", start=_Scripted, measure=measure, take_measures=lambda *_: None
-        ),
+        patch("workers.engine.fast.start", _Scripted),
+        patch.object(PackMeasurer, "measure", measure),
     ):
         written: list[Any] = run(
             FastEngine(pricer.model, language, pricer.layers, pricer.budget), jobs

@@ -1,8 +1,8 @@
 """What a measure is, what it may read, and the list of all measures."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from typing import ClassVar, Literal, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from orchestrator.traces import Trace
 
 Values = NDArray[np.float32]
+Part = Literal["states", "certainties", "rationale_flows"]  # properties of a `Reading`
 MEASURES: dict[str, type["Measure"]] = {}
 
 
@@ -22,6 +23,21 @@ class Reading(Protocol):
     @property
     def logits(self) -> Values:
         """[V], at the answer step. They come from the packed pass, and so cost nothing more."""
+
+    @property
+    def states(self) -> Values:
+        """[L + 1, D]: the hidden states that predict the answer's token, embeddings first."""
+
+    @property
+    def certainties(self) -> Values:
+        """[T]: KL(uniform ‖ p) at each token of the rationale, ending with the answer's."""
+
+    @property
+    def rationale_flows(self) -> Values:
+        """[L, H, 3]: the flows under the mean cross-entropy of those same tokens."""
+
+    def after(self, text: str) -> Values:
+        """[V]: the logits of the token that would follow the whole output and then this text."""
 
     def encode(self, text: str) -> list[int]:
         """The token ids of text that continues a sequence."""
@@ -36,6 +52,9 @@ class Measure:
     name: ClassVar[str]
     version: ClassVar[int] = 1  # Raise it when the values change, beyond rounding.
     shape: ClassVar[tuple[str, ...]] = ()  # the names of its axes; none for a single number
+    # These two only make it faster. What they name is computed for many jobs in one pass.
+    reads: ClassVar[Collection[Part]] = ()
+    follow_up: ClassVar[str] = ""  # the text that it gives to `Reading.after`
 
     def __init_subclass__(cls) -> None:
         if MEASURES.setdefault(cls.name, cls) is not cls:

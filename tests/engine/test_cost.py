@@ -56,7 +56,7 @@ def test_extending_from_a_few_layers_gives_the_cost_of_all(llama):
     model = shape.build(8)
     cache = PagedCache(support.survey(model), 100, columns=False)
     with metering() as meter:
-        measure(model, cache, suffixes, [0] * len(suffixes), 0, True, Kernels(ALL, model.modules()))
+        measure(model, cache, suffixes, [0] * len(suffixes), 0, Kernels(ALL, model.modules()))
     assert total(pricer.saliency(suffixes, ALL).cost) == pytest.approx(total(meter.cost))
 
 

@@ -9,17 +9,14 @@ from orchestrator.traces import Trace
 from workers.engine.budget import Budget, is_out_of_memory
 from workers.engine.cache import PAGE, LayerShape, PagedCache
 from workers.engine.cpu.kernels import CpuKernels
-from workers.engine.cpu.linear import UNTAPED, FrozenLinear, Tape
+from workers.engine.cpu.linear import FrozenLinear, Tape
 from workers.engine.encoding import Language
 from workers.engine.generators.decoder import Decoder
-from workers.engine.generators.rationale import Rationale
-from workers.engine.generators.written import Written, start
+from workers.engine.generators.written import start
 from workers.engine.host import host_has_room
 from workers.engine.jobs import Job, from_trace
-from workers.engine.measures.agreement import head_inputs, judge, logits_of
-from workers.engine.measures.flows import Suffix, measure
-from workers.engine.measures.reading import take_measures
-from workers.engine.records import Agreement, EngineError, Outcome, Request, TokenMap
+from workers.engine.measures.packing import PackMeasurer, passes_of
+from workers.engine.records import EngineError, Outcome, Request, TokenMap
 from workers.engine.reference import ReferenceEngine
 from workers.engine.rows import Row, Rows
 
@@ -51,6 +48,9 @@ class FastEngine:
         self._rows = Rows(self._cache, self._tape, overrun=budget.burst)
         self._decoder = Decoder(
             model, self._cache, self._tape, budget, language.context, self._kernels
+        )
+        self._measurer = PackMeasurer(
+            model, language, self._cache, self._tape, budget.tile, self._kernels
         )
         self._waiting: deque[tuple[Hashable, Job]] = deque()
         self._finished: dict[Hashable, Outcome] = {}
@@ -155,11 +155,11 @@ class FastEngine:
         return (urgent if alone else urgent + others)[: self._rows_at_once]
 
     def _next_pack(self) -> list[Row]:
-        """Either all its jobs want flows, or none does and it needs no backward pass."""
+        """All its jobs need the same backward passes, so none pays for another's."""
         first, *others = sorted(self._rows.answered, key=lambda row: row.key not in self._urgent)
         pack, room = [first], self._pack_tokens - first.suffix_length
         for row in others:
-            if row.suffix_length <= room and row.job.wants_flows == first.job.wants_flows:
+            if row.suffix_length <= room and passes_of(row.job) == passes_of(first.job):
                 pack.append(row)
                 room -= row.suffix_length
         return sorted(pack, key=lambda row: row.suffix_length)
@@ -209,61 +209,10 @@ class FastEngine:
         return going
 
     def _measure(self, rows: list[Row]) -> None:
-        started = time.perf_counter()
-        suffixes, targets, slots = [], [], []
-        for row in rows:
-            tokens, end = row.job.tokens, row.shared + row.suffix_length
-            suffix = tokens[row.shared : end]
-            taped = row.slots + [UNTAPED] * (len(suffix) - len(row.slots))
-            spans, step = row.job.spans, min(row.job.answer_step or end, end)
-            suffixes.append(
-                Suffix(
-                    row.shared, suffix, row.prefix.pages, spans, UNTAPED not in taped, end - step
-                )
-            )
-            targets.append(tokens[step])
-            slots += taped
-        backward = rows[0].job.wants_flows
-        with self._tape.replaying(slots), head_inputs(self.model) as states:
-            passed = measure(
-                self.model,
-                self._cache,
-                suffixes,
-                targets,
-                self.budget.tile,
-                backward,
-                self._kernels,
-            )
-        seconds_per_token = (time.perf_counter() - started) / len(slots)
-        judged = self._judge(rows, states)
-
+        outcomes = self._measurer.measure(rows)
         self._steps_waited = 0
-        for row, logits, odds, flows in zip(rows, *passed, strict=True):
-            # Reading a question is part of generating, unless the trace was given.
-            question = 0.0 if isinstance(row.job, Rationale) else row.job.seconds
-            seconds = question + seconds_per_token * row.suffix_length
-            found = (odds.item(), flows) if backward else None
-            try:
-                if isinstance(row.job, Written) and row.job in judged:
-                    row.job.judged(*judged[row.job])
-                measured = take_measures(self.model, self.language, row.job, logits, found, seconds)
-                self._finish(row, row.job.result(measured))
-            except EngineError as error:
-                self._finish(row, error)
-
-    def _judge(self, rows: list[Row], states: Any) -> dict[Written, tuple[list[float], Agreement]]:
-        """`states` is what `head_inputs` kept of a pass over the rows' suffixes."""
-        started, offset = time.perf_counter(), 0
-        jobs, places = [], []
-        for row in rows:
-            if isinstance(row.job, Written) and row.job.given:
-                jobs.append(row.job)
-                places += [offset + place - 1 - row.shared for place in row.job.given]
-            offset += row.suffix_length
-        found = judge(jobs, logits_of(self.model, states[0][places])) if jobs else []
-        for job in jobs:
-            job.seconds += (time.perf_counter() - started) * len(job.given) / len(places)
-        return dict(zip(jobs, found, strict=True))
+        for row, outcome in zip(rows, outcomes, strict=True):
+            self._finish(row, outcome)
 
     def _finish(self, row: Row, outcome: Outcome) -> None:
         self._rows.remove(row)

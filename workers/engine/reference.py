@@ -14,8 +14,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from orchestrator.traces import Spans, Trace
-from workers.engine.attention import eager_attention, without_cudnn
+from orchestrator.traces import Trace
+from workers.engine.attention import without_cudnn
 from workers.engine.budget import is_out_of_memory
 from workers.engine.encoding import Language
 from workers.engine.generators.rationale import Rationale
@@ -24,8 +24,11 @@ from workers.engine.generators.written import Written, start
 from workers.engine.host import free_host_memory
 from workers.engine.jobs import Job, from_trace
 from workers.engine.measures.agreement import judge
-from workers.engine.measures.reading import plain_pass, take_measures
-from workers.engine.measures.target import float32_head, gradient_scales, log_odds
+from workers.engine.measures.eager import eager_bytes as eager_bytes
+from workers.engine.measures.eager import eager_flows as eager_flows
+from workers.engine.measures.eager import eager_saliency as eager_saliency
+from workers.engine.measures.eager import plain_pass
+from workers.engine.measures.reading import take_measures
 from workers.engine.records import (
     NOT_FINITE,
     EngineError,
@@ -35,8 +38,6 @@ from workers.engine.records import (
     TokenMap,
 )
 from workers.engine.vocabulary import Transcript
-
-_BYTES_PER_WEIGHT = 12  # an attention weight, its gradient and what the softmax keeps
 
 
 class ReferenceEngine:
@@ -157,54 +158,6 @@ def _generate(model: Any, rationale: Rationale) -> None:
         logits_processor=[watch],
         stopping_criteria=[stop],
     )
-
-
-def eager_bytes(model: Any, tokens: int) -> int:
-    """About what `eager_saliency` needs beyond the model."""
-    config = model.config.get_text_config()
-    return int(
-        _BYTES_PER_WEIGHT * config.num_hidden_layers * config.num_attention_heads * tokens**2
-    )
-
-
-def eager_saliency(model: Any, tokens: Sequence[int]) -> tuple[Tensor, float, list[Tensor]]:
-    """For the last of `tokens`: the logits that predict it, its log-odds, and each layer's
-    |A ⊙ ∂(log-odds)/∂A| as [H, query, key]."""
-    inputs = torch.tensor([tokens[:-1]], device=model.device)
-    # The weights are frozen, so the graph has to start somewhere.
-    start = model.get_input_embeddings().register_forward_hook(
-        lambda module, args, output: output.detach().requires_grad_().clone()
-    )
-    with start, eager_attention(model), torch.enable_grad(), float32_head(model):
-        output = model(inputs, output_attentions=True, use_cache=False, logits_to_keep=1)
-        logits = output.logits[:, -1]
-        odds = log_odds(logits, torch.tensor(tokens[-1:], device=logits.device))
-    scales = gradient_scales(model.dtype)
-    for scale in scales:
-        gradients = torch.autograd.grad(
-            odds, output.attentions, torch.full_like(odds, scale), retain_graph=scale != scales[-1]
-        )
-        maps = [
-            gradient[0].float().mul_(weights[0].detach()).abs_().div_(scale)
-            for weights, gradient in zip(output.attentions, gradients, strict=True)
-        ]
-        if scale == scales[-1] or all(layer.isfinite().all() for layer in maps):
-            break
-    return logits[0].detach().cpu(), odds.item(), maps
-
-
-def eager_flows(model: Any, tokens: Sequence[int], spans: Spans) -> tuple[Tensor, float, Tensor]:
-    """As `eager_saliency`, with the maps reduced to flows [L, H, 3]."""
-    logits, odds, maps = eager_saliency(model, tokens)
-    question, prompt = slice(spans.q_start, spans.q_end), slice(spans.p_start, spans.p_end)
-    rationale = slice(spans.r_start, None)
-
-    def mean(block: Tensor) -> Tensor:
-        return block.sum((1, 2)).cpu() / max(1, block[0].numel())
-
-    blocks = ((prompt, question), (rationale, question), (rationale, prompt))
-    flows = [torch.stack([mean(layer[:, *block]) for block in blocks], -1) for layer in maps]
-    return logits, odds, torch.stack(flows)
 
 
 def disagreement(flows: NDArray[np.float32], reference: NDArray[np.float32]) -> float:

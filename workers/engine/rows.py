@@ -103,7 +103,8 @@ class Rows:
 
     def await_saliency(self, row: Row) -> None:
         self._stop_decoding(row)
-        self._tape.truncate(row.slots, row.suffix_length)
+        # The last token was never fed, and a slot in its place is a rejected guess's.
+        self._tape.truncate(row.slots, min(row.suffix_length, len(row.job.tokens) - 1 - row.shared))
         self.answered.append(row)
 
     def remove(self, row: Row) -> None:

@@ -24,10 +24,9 @@ class Rationale(Job):
     def __init__(self, request: Request, language: Language) -> None:
         encoded = language.encoder.encode(request)
         choices = len(request.choices) if request.kind == "choice" else 0
-        super().__init__(encoded.tokens, encoded.spans, choices, request.measures)
+        super().__init__(encoded.tokens, encoded.spans, choices, request.measures, language)
         self.request = request
         self.done = False
-        self._language = language
         self._answer: str | None = None
         self._logprobs: list[float | None] = []
         self._stop_reason: StopReason = "answer"

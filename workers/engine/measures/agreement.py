@@ -1,47 +1,14 @@
 """How likely the worker's own model finds tokens that were written elsewhere."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor
 
-from workers.engine.attention import eager_attention
 from workers.engine.generators.sampling import draw_for, shaped
 from workers.engine.generators.written import Written
+from workers.engine.measures.tokens import ROWS
 from workers.engine.records import Agreement
-
-_ROWS = 128  # of logits that are widened to float32 at a time
-
-
-@contextmanager
-def head_inputs(model: Any) -> Iterator[list[Tensor]]:
-    """Collect the states [T, D] that each pass gives to the output head."""
-    states: list[Tensor] = []
-
-    def keep(head: Any, inputs: tuple[Tensor]) -> None:
-        states.append(inputs[0][0].detach())
-
-    with model.get_output_embeddings().register_forward_pre_hook(keep):
-        yield states
-
-
-def logits_of(model: Any, states: Tensor) -> Iterator[Tensor]:
-    """The logits of states [T, D], in consecutive parts.
-
-    Some models cap or scale their logits after the head. So the whole model runs, on one token,
-    and the head is handed these states in place of that token's.
-    """
-    token = torch.zeros(1, 1, dtype=torch.long, device=model.device)
-    for part in torch.split(states, 512 if states.is_cpu else 2048):
-        with (
-            torch.no_grad(),
-            eager_attention(model),
-            model.get_output_embeddings().register_forward_pre_hook(lambda *_, x=part: x[None]),
-        ):
-            logits = model(token, use_cache=False).logits[0]
-        yield logits
 
 
 def judge(jobs: Sequence[Written], logits: Iterable[Tensor]) -> list[tuple[list[float], Agreement]]:
@@ -54,7 +21,7 @@ def judge(jobs: Sequence[Written], logits: Iterable[Tensor]) -> list[tuple[list[
     tokens = torch.tensor([[job.tokens[place]] for job in jobs for place in job.given])
 
     found, done = [], 0
-    for part in (rows for large in logits for rows in torch.split(large, _ROWS)):
+    for part in (rows for large in logits for rows in torch.split(large, ROWS)):
         own = slice(done, done := done + len(part))
         logprobs = part.log_softmax(-1, dtype=torch.float32)
         given = logprobs.gather(1, tokens[own].to(part.device))[:, 0]

@@ -36,7 +36,7 @@ class Suffix:
     pages: Sequence[int]  # of the tokens before `start`
     spans: Spans
     replayed: bool = False  # the tape has all its tokens, so attention's output goes unread
-    tail: int = 0  # tokens from the answer step on, which are read only to judge given tokens
+    tail: int = 0  # tokens from the answer step on, which take no part in the flows
 
     @property
     def block_sizes(self) -> tuple[int, int, int]:
@@ -58,58 +58,88 @@ def meter_for(cache: PagedCache, suffixes: Sequence[Suffix], tile: int, fused: b
     return FusedMeter(cache, suffixes)
 
 
+class Pass:
+    """A forward pass over suffixes that are sorted by length, which can then be differentiated.
+
+    `logits` has a row for each suffix's answer step, and then one for each of the places `also`.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        cache: PagedCache,
+        suffixes: Sequence[Suffix],
+        tile: int,
+        backward: bool = True,
+        kernels: Kernels = PORTABLE,
+        also: Sequence[int] = (),
+        states: bool = False,
+    ) -> None:
+        tokens = [token for suffix in suffixes for token in suffix.tokens]
+        positions = [suffix.start + i for suffix in suffixes for i in range(len(suffix.tokens))]
+        ends = accumulate(len(suffix.tokens) for suffix in suffixes)
+        steps = [end - 1 - suffix.tail for suffix, end in zip(suffixes, ends, strict=True)]
+        self._suffixes, self._scales = suffixes, gradient_scales(model.dtype)
+        self._meter: Meter = (
+            NativeMeter(cache, suffixes)
+            if ATTENTION in kernels.names
+            else meter_for(cache, suffixes, tile, fused=FLOWS in kernels.names)
+        )
+        with (
+            torch.set_grad_enabled(backward),
+            float32_head(model),
+            logits_at(model, torch.tensor([*steps, *also], device=model.device)),
+            kernels.fusing(),
+        ):
+            output = model(
+                input_ids=torch.tensor([tokens], device=model.device),
+                position_ids=torch.tensor([positions], device=model.device),
+                use_cache=False,
+                output_hidden_states=states,
+                attender=self._meter,
+            )
+            self.logits: Tensor = output.logits[0]
+        # With `states`, each layer's hidden states [B, D] at the answer steps, on the host.
+        self.states = [layer[0, steps].detach().cpu() for layer in output.hidden_states or ()]
+
+    def log_odds(self, targets: Sequence[int]) -> Tensor:
+        """[B], of each suffix's answer token."""
+        with torch.enable_grad():
+            logits = self.logits[: len(targets)]
+            return log_odds(logits, torch.tensor(targets, device=logits.device))
+
+    def flows(self, outputs: Tensor, gradient: Tensor, again: bool = False) -> Tensor:
+        """[B, L, H, 3] on the host, for a loss whose gradient by some `outputs` of the pass is given.
+
+        Suffixes do not see each other, so one pass over the sum of their losses differentiates
+        each of them. With `again`, the pass can be differentiated once more afterwards.
+        """
+        sums = torch.tensor(torch.nan)
+        for scale in self._scales:
+            keep = again or scale != self._scales[-1]
+            scaled = (gradient * scale).to(outputs.dtype)
+            layers = torch.autograd.grad(outputs, self._meter.probes, scaled, retain_graph=keep)
+            found = torch.stack([layer.cpu() for layer in layers], 1) / scale
+            sums = torch.where(sums.isfinite(), sums, found)
+            if sums.isfinite().all():
+                break
+        sizes = torch.tensor([suffix.block_sizes for suffix in self._suffixes]).clamp(min=1)
+        return sums / sizes[:, None, None]
+
+
 def measure(
     model: Any,
     cache: PagedCache,
     suffixes: Sequence[Suffix],
     targets: Sequence[int],
     tile: int,
-    backward: bool = True,
     kernels: Kernels = PORTABLE,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Logits [B, V], log-odds [B] and flows [B, L, H, 3], on the host. Sort suffixes by length.
-
-    Without the `backward` pass there are no flows, and their shape is [B, 0].
-    """
-    tokens = [token for suffix in suffixes for token in suffix.tokens]
-    positions = [suffix.start + i for suffix in suffixes for i in range(len(suffix.tokens))]
-    ends = accumulate(len(suffix.tokens) for suffix in suffixes)
-    last = [end - 1 - suffix.tail for suffix, end in zip(suffixes, ends, strict=True)]
-    places = torch.tensor(last, device=model.device)
-    meter: Meter = (
-        NativeMeter(cache, suffixes)
-        if ATTENTION in kernels.names
-        else meter_for(cache, suffixes, tile, fused=FLOWS in kernels.names)
-    )
-    with (
-        torch.set_grad_enabled(backward),
-        float32_head(model),
-        logits_at(model, places),
-        kernels.fusing(),
-    ):
-        logits = model(
-            input_ids=torch.tensor([tokens], device=model.device),
-            position_ids=torch.tensor([positions], device=model.device),
-            use_cache=False,
-            attender=meter,
-        ).logits[0]
-        odds = log_odds(logits, torch.tensor(targets, device=logits.device))
-    if not backward:
-        return logits.cpu(), odds.cpu(), torch.empty(len(suffixes), 0)
-
-    # Suffixes do not see each other, so one pass over the sum differentiates each of them.
-    sums = torch.tensor(torch.nan)
-    scales = gradient_scales(model.dtype)
-    for scale in scales:
-        layers = torch.autograd.grad(
-            odds, meter.probes, torch.full_like(odds, scale), retain_graph=scale != scales[-1]
-        )
-        found = torch.stack([layer.cpu() for layer in layers], 1) / scale
-        sums = torch.where(sums.isfinite(), sums, found)
-        if sums.isfinite().all():
-            break
-    sizes = torch.tensor([suffix.block_sizes for suffix in suffixes]).clamp(min=1)
-    return logits.detach().cpu(), odds.detach().cpu(), sums / sizes[:, None, None]
+    """The paper's measure alone: logits [B, V], log-odds [B] and flows [B, L, H, 3] on the host."""
+    passed = Pass(model, cache, suffixes, tile, kernels=kernels)
+    odds = passed.log_odds(targets)
+    flows = passed.flows(odds, torch.ones_like(odds))
+    return passed.logits.detach().cpu(), odds.detach().cpu(), flows
 
 
 class FlowMeter:
