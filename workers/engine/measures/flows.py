@@ -109,7 +109,7 @@ class Pass:
             return log_odds(logits, torch.tensor(targets, device=logits.device))
 
     def flows(self, outputs: Tensor, gradient: Tensor, again: bool = False) -> Tensor:
-        """[B, L, H, 3] on the host, for a loss whose gradient by some `outputs` of the pass is given.
+        """[B, L, H, 3] on the host, from a loss's gradient by some `outputs` of the pass.
 
         Suffixes do not see each other, so one pass over the sum of their losses differentiates
         each of them. With `again`, the pass can be differentiated once more afterwards.
