@@ -19,6 +19,7 @@ _PER_QUESTION = ("questions", "subjects")
 _PER_JOB = (
     *("answers", "logprob", "flows", "tokens", "seconds", "log_odds", "length"),
     *("mean_logprob", "min_logprob", "triggered", "truncated", "saliency_seconds"),
+    "block_sizes",
 )
 
 
@@ -67,6 +68,8 @@ class Grid:
     # By name, the measures other than flows [N, P, ...], and the time that each took [N, P].
     measures: Mapping[str, Reals] = field(default_factory=dict)
     measure_seconds: Mapping[str, Reals] = field(default_factory=dict)
+    # [N, P, 3]: the pairs of tokens that each of `flows` is a mean over. NaN without an answer.
+    block_sizes: Floats | None = None
 
     def __post_init__(self) -> None:
         n, p, prompts = len(self.questions), len(self.candidates), len(self.prompt_ids)
@@ -77,7 +80,8 @@ class Grid:
                 f"Grid.prompt_groups must have {prompts} entries, one for each prompt."
             )
         shapes: dict[str, tuple[int, ...]] = dict.fromkeys(_PER_QUESTION, (n,))
-        shapes |= dict.fromkeys(_PER_JOB, (n, p)) | {"flows": (n, p, 3)}
+        shapes |= dict.fromkeys(_PER_JOB, (n, p))
+        shapes |= dict.fromkeys(("flows", "block_sizes"), (n, p, 3))
         if self.origin is None:
             shapes["layer_flows"] = (n, p, self.layers, 3)
             shapes["head_flows"] = (n, p, self.layers, self.heads, 3)

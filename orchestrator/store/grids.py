@@ -36,6 +36,8 @@ _NUMBERS = {
     "length": "o.answer_step - o.r_start",
     "mean_logprob": "o.mean_logprob",
     "min_logprob": "o.min_logprob",
+    "question_length": "o.q_end - o.q_start",
+    "prompt_length": "o.p_end - o.p_start",
 }
 
 
@@ -115,6 +117,10 @@ def load_grid(
     job_ids = table(jobs, -1)
     tables = {name: table(values, np.nan) for name, values in zip(_NUMBERS, numbers, strict=True)}
     paper_flows = np.stack([tables.pop(name) for name in ("i_qp", "i_qr", "i_pr")], axis=2)
+    question, prompt = tables.pop("question_length"), tables.pop("prompt_length")
+    rationale = tables["length"]
+    block_sizes = np.stack([prompt * question, rationale * question, rationale * prompt], axis=2)
+    block_sizes[codes < 0] = np.nan
     if FLOWS not in run.measures:  # Other runs may have measured some of its jobs, but not all.
         paper_flows[:], fields = np.nan, set(fields) - ALL_FLOWS
         logprob = np.minimum(tables["logprob"], _SUREST)
@@ -139,6 +145,7 @@ def load_grid(
         samples=run.samples,
         measures=measures,
         measure_seconds=measure_seconds,
+        block_sizes=block_sizes,
         **tables,
     )
     trained_on = _trained_on(connection, run, grid.questions)
