@@ -8,6 +8,7 @@ from cli.formatting import percent
 from cli.options import RunArgument
 from cli.output import Format, FormatOption, print_json, print_rows, print_table
 from cli.report import print_reasons
+from cli.signals import LearnFromOption, split_names
 from cli.terminal import open_lab, paragraph, say, write
 from orchestrator import services
 from orchestrator.wording import counted
@@ -29,10 +30,21 @@ CurveOption = Annotated[
 def calibrate(
     run: RunArgument,
     name: Annotated[str, typer.Option(metavar="C", help="The new calibration's name.")],
+    score: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="Fit IAP-ss for this score as well as for the paper's; repeat it for more. "
+            "Default: every score that the run has.",
+        ),
+    ] = None,
+    learn_from: LearnFromOption = None,
     style: FormatOption = Format.table,
 ) -> None:
     """Fit the threshold, the tuned and the learned strategies on a run, and store them."""
-    made = services.calibrating.calibrate(open_lab(), run, name)
+    made = services.calibrating.calibrate(
+        open_lab(), run, name, split_names(score), split_names(learn_from)
+    )
     for note in made.notes:
         say(note)
     _print(made, "iap-ss", style)

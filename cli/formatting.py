@@ -22,9 +22,19 @@ def difference(paired: "Comparison | None") -> str:
 
 
 def p_value(paired: "Comparison | None") -> str:
-    if paired is None or paired.p_adjusted is None:
-        return ""
-    return "<.001" if paired.p_adjusted < 0.001 else f"{paired.p_adjusted:.3f}"
+    return p_text(paired.p_adjusted if paired else None)
+
+
+def p_text(p: float | None) -> str:
+    return "" if p is None else "<.001" if p < 0.001 else f"{p:.3f}"
+
+
+def cost(value: float | None, decimals: int) -> str:
+    return "" if value is None else f"{value:.{decimals}f}"
+
+
+def label(result: "StrategyResult") -> str:
+    return result.name + " (found nothing)" * bool(result.search and result.search.found_nothing)
 
 
 def with_interval(value: float | None, low: float | None, high: float | None) -> str:

@@ -16,6 +16,7 @@ from cli import (
     material,
     operation,
     plot,
+    reporting,
     results,
     runs,
     selection,
@@ -57,7 +58,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for group in (
-    *(submit, status, runs, results, selection, baseline, experiment, material),
+    *(submit, status, runs, reporting, results, selection, baseline, experiment, material),
     *(sql, plot, exchange, operation, worker, serve),
 ):
     app.add_typer(group.app)

@@ -3,7 +3,16 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from cli.formatting import accuracy, difference, p_value, percent, with_interval
+from cli.formatting import (
+    accuracy,
+    cost,
+    difference,
+    label,
+    p_text,
+    p_value,
+    percent,
+    with_interval,
+)
 from cli.output import Format, print_json, print_rows, print_table
 from cli.terminal import paragraph, write
 from orchestrator.wording import counted
@@ -38,6 +47,8 @@ def print_reports(
                 *(getattr(getattr(one, base), figure, None) for base, figure in rivals),
                 one.f1,
                 *_spread(report, one.name),
+                *(getattr(one.vs_best_in_hindsight, figure, None) for figure in PAIRED),
+                one.search and one.search.found_nothing,
             ]
             for report in reports
             for one in report.strategies
@@ -45,6 +56,7 @@ def print_reports(
         heading = [*columns, *map("_".join, paired), "run", "questions", "finished"]
         heading += [*(f"search_{name}" for name in _SEARCH), *map("_".join, rivals)]
         heading += ["f1", "seeds", "seeds_mean", "seeds_sd"]
+        heading += [*(f"vs_best_in_hindsight_{one}" for one in PAIRED), "search_found_nothing"]
         print_rows(heading, rows, style)
     else:
         for index, report in enumerate(reports):
@@ -95,17 +107,21 @@ def _print_tables(report: "Report", details: bool, by: bool) -> None:
     for sentence in (report.verdict, *report.notes):
         paragraph(sentence)
     write()
-    task = f" of {report.task} ({report.split})" if report.task else ""
-    fitting = f", with calibration {report.calibration}" if report.calibration else ""
-    paragraph(
-        f"Run {report.run}{'' if report.finished else ' (unfinished)'}: "
-        f"{counted(report.questions, 'graded question')}{task} on {report.model}{fitting}."
-    )
+    graded = counted(report.questions, "graded question")
+    if report.stored:
+        task = f" of {report.task} ({report.split})" if report.task else ""
+        fitting = f", with calibration {report.calibration}" if report.calibration else ""
+        state = "" if report.finished else " (unfinished)"
+        paragraph(f"Run {report.run}{state}: {graded}{task} on {report.model}{fitting}.")
+    else:
+        paragraph(f"{report.run}: {graded}.")
     if report.questions:
         _print_strategies(report)
-    elif report.complete:
+    elif report.complete and report.stored:
         paragraph(f"`iapctl select {report.run}` gives the chosen answers all the same.")
-    if report.jobs:
+    if report.jobs and not report.stored:
+        paragraph(f"Of the rows, {percent(report.jobs[0].unparsed)} have no answer.")
+    elif report.jobs:
         every = report.jobs[0]
         paragraph(
             f"Of the jobs, {percent(every.unparsed)} gave no recognisable answer, "
@@ -115,7 +131,8 @@ def _print_tables(report: "Report", details: bool, by: bool) -> None:
     if details:
         _print_details(report)
     elif report.questions and not (report.live or report.baseline):
-        paragraph(f"`iapctl report {report.run} --details` adds tests, costs, AUROCs and groups.")
+        command = f"`iapctl report {report.run} --details`" if report.stored else "--details"
+        paragraph(f"{command} adds tests, costs, AUROCs and groups.")
     if details or by:
         _print_subjects(report)
 
@@ -126,11 +143,11 @@ def _print_strategies(report: "Report") -> None:
         return difference(paired) + ("*" if sure else "\N{NO-BREAK SPACE}" * bool(paired))
 
     graded = [one for one in report.strategies if one.accuracy is not None]
-    columns = ["strategy", "accuracy", "F1", "vs best-prompt", "vs vote", "tokens"]
+    columns = ["strategy", "accuracy", "F1", f"vs {report.control}", "vs vote", "tokens"]
     rows = [
         [
-            *(one.name, accuracy(one), percent(one.f1)),
-            *(marked(one.vs_best_prompt), marked(one.vs_vote), f"{one.tokens:.0f}"),
+            *(label(one), accuracy(one), percent(one.f1)),
+            *(marked(one.versus(report.control)), marked(one.vs_vote), cost(one.tokens, 0)),
         ]
         for one in graded
     ]
@@ -138,7 +155,9 @@ def _print_strategies(report: "Report") -> None:
     write()
     print_table([columns[i] for i in kept], [[row[i] for i in kept] for row in rows])
     write()
-    legend = "Brackets are 95% intervals. Tokens are those generated for a question."
+    legend = "Brackets are 95% intervals."
+    if any(one.tokens is not None for one in graded):
+        legend += " Tokens are those generated for a question."
     if any(one.vs_vote for one in graded):
         legend += " Differences are in points; * marks p < 0.05 after correction."
     if any(one.f1 is not None for one in graded):
@@ -151,15 +170,8 @@ def _print_strategies(report: "Report") -> None:
             f"In hindsight, which flatters it, the best prompt was {report.hindsight.prompt_id}, "
             f"with {percent(report.hindsight.accuracy)}."
         )
-    if report.detectable_gain:
-        paragraph(
-            "A run of this size can detect a gain of iap-mv over best-prompt of "
-            f"{100 * report.detectable_gain:.1f} points or more, four times in five."
-        )
-    elif len(report.jobs) > 2 and any(  # Jobs have a row for all prompts, and one for each.
-        one.name == "iap-mv" and one.vs_best_prompt for one in graded
-    ):
-        paragraph("A run of this size could detect no gain of iap-mv over best-prompt.")
+    if report.power_note:
+        paragraph(report.power_note)
 
 
 def _print_details(report: "Report") -> None:
@@ -170,17 +182,17 @@ def _print_details(report: "Report") -> None:
     graded = [one for one in report.strategies if one.accuracy is not None]
     _section(
         "Questions won and lost, exact McNemar p after correction, and cost per question",
-        ("strategy", "vs best-prompt", "p", "vs vote", "p", "prompts", "seconds"),
+        ("strategy", f"vs {report.control}", "p", "vs vote", "p", "prompts", "seconds"),
         [
             (
-                *(one.name, *test(one.vs_best_prompt), *test(one.vs_vote)),
-                *(f"{one.prompts:.2f}", f"{one.seconds:.2f}"),
+                *(one.name, *test(one.versus(report.control)), *test(one.vs_vote)),
+                *(cost(one.prompts, 2), cost(one.seconds, 2)),
             )
             for one in graded
         ],
     )
     _section(
-        "What flows add: each learned strategy less its twin without them",
+        "What flows add: each learned strategy minus its twin without them",
         ("strategy", "points", "won/lost", "p"),
         [
             (s.name, difference(s.vs_no_flows), *test(s.vs_no_flows))
@@ -189,8 +201,17 @@ def _print_details(report: "Report") -> None:
         ],
     )
     _section(
-        "Each baseline less IAP, on the questions that both have",
-        ("baseline", "less", "points", "won/lost", "p"),
+        "IAP-mv with each other score minus IAP-mv with the paper's; p is not corrected",
+        ("strategy", "points", "won/lost", "p"),
+        [
+            (s.name, difference(d), test(d)[0], p_text(d.p_cross_fit))
+            for s in graded
+            if s.name.startswith("iap-mv:") and (d := s.vs_iap_mv)
+        ],
+    )
+    _section(
+        "Each baseline minus IAP, on the questions that both have",
+        ("baseline", "minus", "points", "won/lost", "p"),
         [
             (one.name, rival, difference(paired), *test(paired))
             for one in graded
@@ -216,9 +237,18 @@ def _print_details(report: "Report") -> None:
     )
     _section(
         "Prompt groups (the paper's Table 2)",
-        ("groups", "prompts", "iap-mv", "vote"),
+        (
+            "groups",
+            "prompts",
+            "iap-mv",
+            *(s.name for g in report.groups[:1] for s in g.scored),
+            "vote",
+        ),
         [
-            (" + ".join(one.groups), len(one.prompt_ids), *map(_estimate, (one.iap_mv, one.vote)))
+            (
+                *(" + ".join(one.groups), len(one.prompt_ids)),
+                *map(_estimate, (one.iap_mv, *one.scored, one.vote)),
+            )
             for one in report.groups
         ],
     )

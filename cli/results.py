@@ -1,14 +1,12 @@
-"""Commands that read a run's results."""
+"""`iapctl show`, which reads a run's results."""
 
-from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cli.options import BaselineOption, CalibrationOption, RunArgument, UntunedOption
+from cli.options import RunArgument
 from cli.output import Format, FormatOption, print_json, print_records, print_table
-from cli.report import print_reports
-from cli.terminal import open_lab, print_block, say, write
+from cli.terminal import open_lab, print_block, write
 from orchestrator import services
 from orchestrator.candidates import Candidate
 from orchestrator.errors import IapError
@@ -20,51 +18,6 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 _FIGURES = ("answer", "correct", "stop_reason", "answer_logprob", "i_qp", "i_qr", "i_pr", "score")
-
-
-class ReportFormat(StrEnum):
-    table = "table"
-    json = "json"
-    csv = "csv"
-    markdown = "markdown"
-    latex = "latex"
-
-
-@app.command()
-def report(
-    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="One run's name, or more.")],
-    calibration: CalibrationOption = None,
-    untuned: UntunedOption = False,
-    baseline: BaselineOption = None,
-    details: Annotated[
-        bool, typer.Option("--details", help="Add tests, AUROCs, prompt groups and subjects.")
-    ] = False,
-    by: Annotated[
-        str | None,
-        typer.Option(metavar="COLUMN", help="Add the accuracy for each value of this column."),
-    ] = None,
-    style: Annotated[
-        ReportFormat,
-        typer.Option("--format", help="markdown and latex give one table of all the runs."),
-    ] = ReportFormat.table,
-) -> None:
-    """Compare the strategies on a run, or on several.
-
-    Runs that differ only in a seed also get their mean and standard deviation.
-    """
-    if by is not None and style not in (ReportFormat.table, ReportFormat.json):
-        raise IapError(f"--format {style} has no place for --by. Use --format table or json.")
-    database = open_lab().database
-    made = services.comparing.reports(database, runs, calibration, not untuned, baseline, by)
-    if style is ReportFormat.csv:
-        for note in (note for one in made for note in one.notes):
-            say(note)
-    if style in (ReportFormat.markdown, ReportFormat.latex):
-        from orchestrator.reporting import tables
-
-        write((tables.latex if style is ReportFormat.latex else tables.markdown)(made))
-    else:
-        print_reports(made, Format(style), details, by is not None)
 
 
 @app.command()

@@ -23,6 +23,7 @@ from cli.output import Format, FormatOption, print_json, print_records, print_ro
 from cli.progress import watch
 from cli.report import PAIRED, print_reasons
 from cli.results import print_output
+from cli.signals import ScoreOption, split_names
 from cli.terminal import open_lab, paragraph, say, write
 from orchestrator import services
 from orchestrator.candidates import Candidate
@@ -55,6 +56,10 @@ def select(
         str | None, typer.Option(help="A name from the report. Default: iap-mv.")
     ] = None,
     calibration: CalibrationOption = None,
+    score: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The score for iap-mv or iap-ss. Default: the paper's."),
+    ] = None,
     lambdas: Annotated[
         str | None,
         typer.Option(
@@ -80,7 +85,8 @@ def select(
         k=k,
         threshold=threshold,
     )
-    made = services.selecting.select(open_lab().database, run, strategy, calibration, by_hand)
+    database = open_lab().database
+    made = services.selecting.select(database, run, strategy, calibration, by_hand, score)
     for note in made.notes:
         say(note)
     if style is Format.json:
@@ -96,6 +102,7 @@ def compare(
     first: RunArgument,
     second: RunArgument,
     untuned: UntunedOption = False,
+    score: ScoreOption = None,
     pair: Annotated[
         list[str] | None,
         typer.Option(
@@ -111,7 +118,9 @@ def compare(
     A baseline is paired with each strategy of the other run. If only one run has several
     samples, its self-consistency is paired with the other's vote and iap-mv.
     """
-    paired = services.comparing.compare(open_lab().database, first, second, not untuned, pair or ())
+    paired = services.comparing.compare(
+        open_lab().database, first, second, not untuned, pair or (), split_names(score) or ()
+    )
     for note in paired.notes:
         say(note)
     if style is Format.json:

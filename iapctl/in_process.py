@@ -19,6 +19,7 @@ from orchestrator.local import fast_dtype
 from orchestrator.measures import FLOWS
 from orchestrator.models import METHOD_VERSION, Model, files
 from orchestrator.options import accepts
+from orchestrator.plugins import load_plugins
 from orchestrator.prompts.paper import PAPER_PROMPTS
 from orchestrator.selection import Grid, Overrides, choose, rule_for
 from orchestrator.selection.grid import sigmoid
@@ -72,6 +73,7 @@ class LocalModel:
 
         RunSettings(dtype=dtype)  # It checks the value.
         settings = load_settings()
+        load_plugins(settings.plugins)
         found = files.resolve(fspath(model or settings.model), settings.cache_dir)
         self.model = Model(found.name, found.revision, dtype or fast_dtype(), METHOD_VERSION)
         self._found = found
@@ -217,6 +219,7 @@ def _grid(prompt_ids: tuple[int, ...], results: Sequence[Result], kind: Kind) ->
         layer_flows=heads.mean(axis=3),
         head_flows=heads,
         length=row(lengths),
+        block_sizes=row([_block_sizes(one) for one in results]),
         mean_logprob=row([np.mean(each) if each else None for each in own]),
         min_logprob=row([min(each, default=None) for each in own]),
         triggered=row([one.stop_reason != "answer" for one in results], bool),
@@ -231,3 +234,10 @@ def _grid(prompt_ids: tuple[int, ...], results: Sequence[Result], kind: Kind) ->
             for name, first in others.items()
         },
     )
+
+
+def _block_sizes(result: Result) -> tuple[float, float, float]:
+    spans = result.spans
+    question, prompt = spans.q_end - spans.q_start, spans.p_end - spans.p_start
+    rationale = np.nan if result.answer_step is None else result.answer_step - spans.r_start
+    return prompt * question, rationale * question, rationale * prompt

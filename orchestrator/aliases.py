@@ -48,7 +48,7 @@ paper                     prompts.paper reporting.claims
 selection.catalogue       selection.strategies selection.registry selection
 selection.learning        selection.strategies.learned
 selection.rules           . selection.strategies.controls selection.strategies.learned
-selection.rules           . selection.strategies.iap
+selection.rules           . selection.strategies.iap selection.strategies.votes
 selection.strategies      . selection.deciding
 selection.tuning          selection.strategies.tuned
 selector.asking           services.asking
@@ -63,9 +63,9 @@ spreadsheets              escaping
 store.selections          . Method=StrategySpec
 tasks.catalog             tasks.builtin
 tasks.texts               prompts.texts
-cli.claims_table          reporting.tables
+cli.claims_table          reporting.typesetting
 cli.experiment_files      services.experiment.writing
-cli.paper_table           reporting.tables
+cli.paper_table           reporting.tables reporting.typesetting
 workers.engine.decoder    workers.engine.generators.decoder
 workers.engine.decoding   workers.engine.generators.decoding
 workers.engine.drafts     workers.engine.cpu.drafts

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from orchestrator.errors import IapError
 from orchestrator.local import PrivateStack
+from orchestrator.plugins import load_plugins
 from orchestrator.settings import Settings
 from orchestrator.store import libpq, schema
 from orchestrator.store.database import Database
@@ -26,6 +27,7 @@ class Lab:
                 "IAP_BROKER_URL is set and IAP_DATABASE_URL is not. Set both to use the lab's "
                 "servers, or neither to use private ones."
             )
+        load_plugins(settings.plugins)
         self.settings = settings
         self.notify = notify
         self.private = None if settings.database_url else PrivateStack(settings, notify)

@@ -4,11 +4,12 @@ import getpass
 import os
 import re
 from pathlib import Path
+from typing import Annotated
 from urllib.parse import urlsplit
 
 import platformdirs
 from pydantic import Field, ValidationError, ValidationInfo, field_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from orchestrator.errors import IapError
 
@@ -48,6 +49,7 @@ class Settings(BaseSettings):
     hang_seconds: float = Field(default=900, ge=1)
     memory_gb: float | None = Field(default=None, ge=0.01, allow_inf_nan=False)
     kernels: bool = True
+    plugins: Annotated[tuple[Path, ...], NoDecode] = ()
     generator_url: str | None = Field(default=None, repr=False)
     generator_key: str | None = Field(default=None, repr=False)
     generator_requests: int | None = Field(default=None, ge=1, le=4096)
@@ -68,6 +70,12 @@ class Settings(BaseSettings):
             return path and path.expanduser().resolve()
         except RuntimeError as error:  # An unknown ~user, or a loop of links.
             raise ValueError(str(error).rstrip(".")) from error
+
+    @field_validator("plugins", mode="before")
+    @classmethod
+    def _files(cls, given: str | tuple[Path, ...]) -> list[Path]:
+        paths = filter(None, given.split(os.pathsep)) if isinstance(given, str) else given
+        return [Path(path).expanduser().resolve() for path in paths]
 
     @field_validator("generator_url")
     @classmethod

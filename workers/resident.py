@@ -19,6 +19,7 @@ from sqlalchemy import Connection
 from orchestrator.dispatch.broker import Broker, Message
 from orchestrator.dispatch.dispatcher import reconcile
 from orchestrator.errors import Unreachable
+from orchestrator.plugins import load_plugins
 from orchestrator.settings import Settings
 from orchestrator.store import catalogue, leases, workers
 from orchestrator.store.database import Database
@@ -49,6 +50,7 @@ _DIED_TWICE = "Its process died twice while loading the model, most likely for l
 
 class Resident:
     def __init__(self, options: WorkerOptions, settings: Settings) -> None:
+        load_plugins(settings.plugins)
         self._id, self._options, self._settings = options.id, options, settings
         self._database = Database(str(settings.database_url))
         self._broker = Broker(str(settings.broker_url))

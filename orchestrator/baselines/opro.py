@@ -106,6 +106,12 @@ class Opro(Options):
             entries.append(stage.entry(job, text, note))
         return entries
 
+    @staticmethod
+    def found_nothing(log: Sequence[Entry]) -> str | None:
+        """Why a finished search's prompt is no finding of its own, if it is none."""
+        is_start = any(best.step == 0 for best in ranked(log)[:1])
+        return "no proposal beat the starting prompt" if is_start else None
+
     def _objection(self, text: str, stop_reason: str, seen: set[str]) -> str | None:
         if stop_reason == "failed":
             return "failed"

@@ -107,6 +107,12 @@ class SelfDiscover(Options):
         note = f"The text {' and '.join(faults)}; it is used as it is." if faults else None
         return [stage.entry(job, text, note)]
 
+    @staticmethod
+    def found_nothing(log: Sequence[Entry]) -> str | None:
+        """Why a finished search's plan is no plan for its task, if it is none."""
+        note = log[-1].note if log else None
+        return note and note.replace("The text", "its plan", 1).partition(";")[0]
+
 
 def _listed(numbers: Iterable[int]) -> str:
     return "\n".join(f"{number}. {MODULES[number - 1]}" for number in numbers)

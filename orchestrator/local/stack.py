@@ -75,11 +75,11 @@ class PrivateStack:
     def start_worker(self) -> None:
         """Start the worker unless it is running. It may not be ready on return.
 
-        One that lacks this command's generation server is restarted. That happens only once, so
-        that two commands with different servers do not take turns at it.
+        One that lacks this command's generation server or plugins is restarted. That happens only
+        once, so that two commands with different ones do not take turns at it.
         """
         may_restart, self._may_restart = self._may_restart, False
-        if self._worker.pid() and not (may_restart and self._lacks_server()):
+        if self._worker.pid() and not (may_restart and self._lacking()):
             return
         # The worker leaves the caller's folder, which may be deleted long before the worker ends.
         environment = with_absolute_paths(os.environ) | {
@@ -87,11 +87,12 @@ class PrivateStack:
             "IAP_BROKER_URL": self.broker_url,
             "IAP_HOME": str(self._settings.home),
             "IAP_CACHE_DIR": str(self._settings.cache_dir),
+            "IAP_PLUGINS": os.pathsep.join(map(str, self._settings.plugins)),
             **self._server_variables(),
         }
         with self._exclusively():
-            if may_restart and self._lacks_server() and self._worker.stop():
-                self._notify("Stopped the worker, to give it this command's generation server.")
+            if may_restart and (lacking := self._lacking()) and self._worker.stop():
+                self._notify(f"Stopped the worker, to give it this command's {lacking}.")
             if not self._worker.pid():
                 self._notify("Starting the worker…")
                 self._worker.spawn(WORKER_COMMAND, environment, cwd=self._home.path)
@@ -115,11 +116,15 @@ class PrivateStack:
         names = [name for name in Settings.model_fields if name.startswith("generator_")]
         return {f"IAP_{name.upper()}": str(getattr(self._settings, name) or "") for name in names}
 
-    def _lacks_server(self) -> bool:
-        """A command that names no server leaves the worker the one that it has."""
-        if not self._settings.generator_url:
-            return False
-        return not self._server_variables().items() <= self._worker.environment().items()
+    def _lacking(self) -> str | None:
+        """A command that names no server or plugin leaves the worker those that it has."""
+        if not (self._settings.generator_url or self._settings.plugins):
+            return None
+        its = self._worker.environment()
+        if self._settings.generator_url and not self._server_variables().items() <= its.items():
+            return "generation server"
+        loaded = its.get("IAP_PLUGINS", "").split(os.pathsep)
+        return "plugins" if any(str(one) not in loaded for one in self._settings.plugins) else None
 
     def _stop_all(self) -> list[str]:
         daemons = (self._worker, self._redis, self._postgres)

@@ -1,6 +1,7 @@
 """Measures of how sure the model is of its answer and of its reasoning."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from orchestrator.measures.registry import Measure, Reading
 
@@ -51,3 +52,8 @@ class PTrue(Measure):
         if yes[0] == no[0]:
             raise ValueError("this model's tokenizer starts Yes and No with the same token")
         return float(np.exp(-np.logaddexp(0.0, float(logits[no[0]] - logits[yes[0]]))))
+
+    @staticmethod
+    def as_features(values: NDArray[np.floating]) -> NDArray[np.floating]:
+        chances = np.clip(values.astype(np.float64), 1e-7, 1 - 1e-7)
+        return np.log(chances / (1 - chances))

@@ -1,5 +1,8 @@
 """Measures of what happens inside the model, beside the paper's flows."""
 
+import numpy as np
+from numpy.typing import NDArray
+
 from orchestrator.measures.registry import Measure, Reading, Values
 
 
@@ -22,3 +25,9 @@ class RationaleFlows(Measure):
     def take(self, reading: Reading) -> Values:
         by_layer: Values = reading.rationale_flows.mean(axis=1)
         return by_layer
+
+    @staticmethod
+    def as_features(values: NDArray[np.floating]) -> NDArray[np.floating]:
+        """The logarithm of each flow's mean over the layers. An empty block has a flow of 0."""
+        logs: NDArray[np.floating] = np.log(values.mean(axis=2, dtype=np.float64) + 1e-9)
+        return logs

@@ -7,6 +7,7 @@ from typing import ClassVar, Literal, Protocol
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from orchestrator.plugins import register
 from orchestrator.traces import Trace
 
 Values = NDArray[np.float32]
@@ -57,12 +58,16 @@ class Measure:
     follow_up: ClassVar[str] = ""  # the text that it gives to `Reading.after`
 
     def __init_subclass__(cls) -> None:
-        if MEASURES.setdefault(cls.name, cls) is not cls:
-            raise TypeError(f"There is already a measure named {cls.name!r}. Choose another name.")
+        register(MEASURES, cls.name, cls, "measure")
 
     def take(self, reading: Reading) -> ArrayLike:
         """The job's value. It must be finite, and have the same shape for every job of a model."""
         raise NotImplementedError(f"The measure {self.name} must define `take`.")
+
+    @staticmethod
+    def as_features(values: NDArray[np.floating]) -> NDArray[np.floating]:
+        """From many jobs' values [N, P, ...], what the learned selectors should be given."""
+        return values
 
 
 class Flows(Measure):

@@ -12,6 +12,7 @@ from orchestrator.reporting.evidence import Finding, Sample
 from orchestrator.reporting.reports import Report
 from orchestrator.selection import Comparison
 from orchestrator.selection.statistics import ALPHA, pooled
+from orchestrator.selection.strategies.controls import HINDSIGHT
 
 Verdict = Literal["supported", "contradicted", "undecided"]
 Unit = Literal["points", "ratio", "share"]
@@ -64,9 +65,10 @@ def weigh_claims(reports: Sequence[Report], samples: Sequence[Sample]) -> list[C
     return [*_accuracy(reports), *_flows(samples), *_cost(reports), *_groups(samples)]
 
 
-def _paired(reports: Sequence[Report], name: str, field: str) -> Comparison | None:
+def pooled_over(reports: Sequence[Report], name: str, control: str) -> Comparison | None:
+    """One strategy minus a control, over the questions of all the reports that compare them."""
     own = (one for report in reports for one in report.strategies if one.name == name)
-    found = [paired for one in own if (paired := getattr(one, field, None))]
+    found = [paired for one in own if (paired := one.versus(control))]
     return pooled(found) if found else None
 
 
@@ -78,15 +80,14 @@ def _gain(
     loser: str,
     by: float = 0.0,
 ) -> Claim:
-    """A report holds a pair's comparison under one of the two, and as that one less the other."""
-    ahead = _paired(reports, winner, f"vs_{loser.replace('-', '_')}")
-    behind = _paired(reports, loser, f"vs_{winner.replace('-', '_')}")
+    """A report holds a pair's comparison under one of the two, and as that one minus the other."""
+    ahead, behind = pooled_over(reports, winner, loser), pooled_over(reports, loser, winner)
     paired, found = ahead or behind, None
     if paired:
         sign = 1 if ahead else -1
         low, high = sorted((sign * paired.ci_low, sign * paired.ci_high))
         found = Finding(sign * paired.difference + 0.0, low, high, paired.questions)
-    judged = judge(source, claim, f"{winner} less {loser}", "points", found, (by, math.inf))
+    judged = judge(source, claim, f"{winner} minus {loser}", "points", found, (by, math.inf))
     # With few disagreements, an interval can exclude zero while the exact test does not reject.
     if paired and (not by or judged.verdict == "supported") and (paired.p_cross_fit or 0) >= ALPHA:
         return replace(judged, verdict="undecided")
@@ -94,12 +95,12 @@ def _gain(
 
 
 def _accuracy(reports: Sequence[Report]) -> Iterator[Claim]:
-    yield _gain("Table 1", "IAP-mv beats the best single prompt", reports, "iap-mv", "best-prompt")
-    yield _gain("Table 1", "It does so by 2 points or more", reports, "iap-mv", "best-prompt", 0.02)
+    yield _gain("Table 1", "IAP-mv beats the best single prompt", reports, "iap-mv", HINDSIGHT)
+    yield _gain("Table 1", "It does so by 2 points or more", reports, "iap-mv", HINDSIGHT, 0.02)
     for report in reports if len(reports) > 1 else ():
         gains = " and ".join(f"{gain:+.1f}" for gain in PAPER_GAINS.get(report.task or "", ()))
         claim = f"It gains on {report.task}" + f" (the paper: {gains})" * bool(gains)
-        yield _gain("Table 1", claim, [report], "iap-mv", "best-prompt")
+        yield _gain("Table 1", claim, [report], "iap-mv", HINDSIGHT)
     yield _gain("Table 1", "IAP-mv beats OPRO", reports, "iap-mv", "opro")
     yield _gain("Table 1", "IAP-mv beats Self-Discover", reports, "iap-mv", "self-discover")
     yield _gain("Our control", "IAP-mv beats a plain vote", reports, "iap-mv", "vote")
@@ -169,7 +170,7 @@ def _flows(samples: Sequence[Sample]) -> Iterator[Claim]:
 
 def _falls_somewhere(reports: Sequence[Report]) -> Claim:
     """One task is enough to support this claim, and it takes all of them to contradict it."""
-    pair = ("best-prompt", "iap-ss")
+    pair = (HINDSIGHT, "iap-ss")
     claim = partial(_gain, "Figure 6", "IAP-ss can fall below the best prompt")
     by_task = [(claim([report], *pair), report) for report in reports]
     measured = [(one, report.task) for one, report in by_task if one.value is not None]
@@ -205,6 +206,6 @@ def _cost(reports: Sequence[Report]) -> Iterator[Claim]:
 
 
 def _groups(samples: Sequence[Sample]) -> Iterator[Claim]:
-    measure = "IAP-mv's mean in pairs of groups, less its mean in single groups"
+    measure = "IAP-mv's mean in pairs of groups, minus its mean in single groups"
     found = evidence.mixed_groups(samples)
     yield judge("Table 2", "Mixed groups of prompts help", measure, "points", found, _ABOVE_0)

@@ -1,12 +1,14 @@
 """Finding the baselines that belong beside a run, and loading runs so that they can be paired."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 from sqlalchemy import Connection
 
 from orchestrator.answers.grading import PASS_MARK, Label
+from orchestrator.baselines.opro import Opro
+from orchestrator.baselines.self_discover import SelfDiscover
 from orchestrator.errors import IapError
 from orchestrator.selection import BASELINES, GradedRun, Search, StrategyResult
 from orchestrator.store import baselines, exports, runs
@@ -16,7 +18,7 @@ from orchestrator.store.runs import Run
 
 # Self-Discover has its own layout, and a recogniser's version changes no rationale.
 _FREE_TO_DIFFER = ("layout", "recogniser")
-_Side = tuple[GradedGrid, Baseline | None]
+_Side = tuple[GradedGrid, Search | None]
 
 
 def instance_keys(graded: GradedGrid) -> list[Hashable]:
@@ -24,21 +26,28 @@ def instance_keys(graded: GradedGrid) -> list[Hashable]:
     return list(zip(graded.instances, graded.grid.questions.tolist(), strict=True))
 
 
-def pairable(graded: GradedGrid, baseline: Baseline | None) -> GradedRun:
-    search = None
-    if baseline:
-        cost = baseline.search_jobs, baseline.search_tokens, baseline.search_seconds
-        search = Search(baseline.name, baseline.method, len(baseline.training_ids), *cost)
+def search_of(connection: Connection, baseline: Baseline | None) -> Search | None:
+    if baseline is None:
+        return None
+    method = Opro if baseline.method == Opro.name else SelfDiscover
+    return Search(
+        *(baseline.name, baseline.method, len(baseline.training_ids)),
+        *(baseline.search_jobs, baseline.search_tokens, baseline.search_seconds),
+        found_nothing=method.found_nothing(baselines.read_log(connection, baseline)),
+    )
+
+
+def pairable(graded: GradedGrid, search: Search | None) -> GradedRun:
     return GradedRun(graded.grid, graded.correct, graded.labelled, instance_keys(graded), search)
 
 
 def side_by_side(first: _Side, second: _Side) -> tuple[GradedRun, GradedRun]:
     """A baseline beside a plain run is graded by that run's labels, as in its report."""
 
-    def beside(graded: GradedGrid, baseline: Baseline | None, other: _Side) -> GradedRun:
-        if baseline and not other[1]:
+    def beside(graded: GradedGrid, search: Search | None, other: _Side) -> GradedRun:
+        if search and not other[1]:
             graded = _regraded(graded, _labels(graded) | _labels(other[0]))
-        return pairable(graded, baseline)
+        return pairable(graded, search)
 
     return beside(*first, second), beside(*second, first)
 
@@ -69,7 +78,7 @@ def find_rivals(
         if names is None and (differing or own.split != run.split):
             continue
         graded = load_grid(connection, own)
-        rival = pairable(_regraded(graded, accepted), baseline)
+        rival = pairable(_regraded(graded, accepted), search_of(connection, baseline))
         shared = len(rival.rows())
         notices = [f"Baseline {own.name} differs from this run in its {', '.join(differing)}."]
         notices *= bool(differing)
@@ -81,14 +90,46 @@ def find_rivals(
     return [rival for _, rival, _ in chosen], [one for *_, notices in chosen for one in notices]
 
 
-def search_notes(results: Sequence[StrategyResult]) -> list[str]:
-    return [
-        f"{one.name} is baseline {search.baseline}, graded on {one.questions:,} questions that it "
-        f"was not trained on. Its cost includes its search, spread over those: {search.jobs:,} "
-        f"jobs, {search.tokens:,} tokens and {search.seconds:,.0f} s."
-        for one in results
-        if (search := one.search)
+def search_notes(results: Sequence[StrategyResult]) -> Iterator[str]:
+    for one in results:
+        if search := one.search:
+            yield (
+                f"{one.name} is baseline {search.baseline}, graded on {one.questions:,} questions "
+                "that it was not trained on. Its cost includes its search, spread over those: "
+                f"{search.jobs:,} jobs, {search.tokens:,} tokens and {search.seconds:,.0f} s."
+            )
+        if search and search.found_nothing:
+            yield (
+                f"The search of {search.baseline} found nothing, as {search.found_nothing}. "
+                f"Its row does not show what {one.name} can do."
+            )
+
+
+def contrasts(first: Run, second: Run) -> list[str]:
+    """A notice of all that two runs were given differently, if there is anything."""
+
+    def aspects(one: Run) -> dict[str, object]:
+        model = one.model
+        return {
+            "task": one.task,
+            "model": f"{model.name}@{model.revision[:12]}",
+            "dtype": model.dtype,
+            "method version": model.method,
+            "prompts": ",".join(map(str, one.prompt_ids)),
+            "samples": one.samples,
+            **one.settings,
+        }
+
+    ours, theirs = aspects(first), aspects(second)
+    differing = [
+        f"{name} ({ours.get(name, 'the default')} against {theirs.get(name, 'the default')})"
+        for name in ours | theirs
+        if ours.get(name) != theirs.get(name)
     ]
+    notice = f"Runs {first.name} and {second.name} differ in their {', '.join(differing)}."
+    if set(first.prompt_ids) != set(second.prompt_ids):
+        notice += " A strategy of the same name thus chooses among other prompts in each."
+    return [notice] if differing else []
 
 
 def _labels(graded: GradedGrid) -> dict[Hashable, Label]:

@@ -1,213 +1,227 @@
-"""The paper's Tables 1 and 2 as Markdown and LaTeX, and its claims as Markdown."""
+"""What the paper's Tables 1 and 2 hold. The module `typesetting` writes them out."""
 
-import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
-from orchestrator.escaping import inert
-from orchestrator.reporting.claims import Claim
+from orchestrator.errors import NotFound
+from orchestrator.reporting import typesetting
 from orchestrator.reporting.reports import Report
+from orchestrator.reporting.typesetting import Cell, Table
 from orchestrator.selection import BASELINES, StrategyResult, strategies
+from orchestrator.selection.strategies.controls import BEST_PROMPT, HINDSIGHT
+from orchestrator.wording import near_match
 
-_ABSENT = "n/a"
-_MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~$#!]")
-_LATEX = str.maketrans(
-    {letter: f"\\{letter}" for letter in "%_&#${}"}
-    | {letter: f"{{{letter}}}" for letter in "[]*`"}  # after \\ or !, each would mean more
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "|": r"\textbar{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-    }
-)
+# Names in the order to show them, or each name with its label.
+Rows = Sequence[str] | Mapping[str, str]
+_ABSENT = Cell("n/a")
+_EVERY_PROMPT = "prompts"
+_LOW, _FRUITLESS = "\N{DAGGER}", "\N{DOUBLE DAGGER}"
 
 
-@dataclass(frozen=True)
-class _Table:
-    """In plain text. Each model has a block of rows, whose first cells name strategies."""
+def markdown(
+    reports: Report | Sequence[Report],
+    groups: bool = False,
+    *,
+    rows: Rows | None = None,
+    prompt_text: bool = False,
+) -> str:
+    """The paper's Table 1 as Markdown, with a column for each task; with `groups`, its Table 2.
 
-    tasks: list[str]
-    blocks: dict[str, list[list[str]]]
-    notes: list[str]
-
-
-def markdown(reports: Sequence[Report], groups: bool = False) -> str:
-    """Table 1, or with `groups` Table 2."""
-    table = (_group_table if groups else _table)(reports)
-    lines = [markdown_row(["Model", "Strategy", *table.tasks])]
-    lines.append("|---|---|" + "---:|" * len(table.tasks))
-    for model, rows in table.blocks.items():
-        lines += (markdown_row(["" if index else model, *row]) for index, row in enumerate(rows))
-    return "\n".join([*lines, "", *map(markdown_text, table.notes)])
+    `rows` chooses the strategies and their order, and as a dictionary renames them too. The row
+    "prompts" stands for every single prompt, and `prompt_text` labels those by their text.
+    """
+    return typesetting.markdown(_build(reports, groups, rows, prompt_text))
 
 
-def claims_markdown(model: str, claims: Sequence[Claim]) -> str:
-    def found(one: Claim) -> str:
-        if one.value is None:
-            return "n/a"
-        scale, shape, unit = {
-            "points": (100, "+.1f", " points"),
-            "ratio": (1, ".2f", "\N{MULTIPLICATION SIGN}"),
-            "share": (100, ".0f", "%"),
-        }[one.unit]
-        if one.ci_low is None or one.ci_high is None:
-            return f"{scale * one.value:{shape}}{unit}"
-        value, low, high = (format(scale * x, shape) for x in (one.value, one.ci_low, one.ci_high))
-        return f"{value}{unit} ({low}, {high})"
-
-    rows = [
-        ("Paper", "Claim", "Measure", "Found (95% interval)", "Questions", "Verdict"),
-        *((c.source, c.claim, c.measure, found(c), f"{c.questions:,}", c.verdict) for c in claims),
-    ]
-    head, *body = map(markdown_row, rows)
-    title = f"**{markdown_text(model)}**"
-    return "\n".join([title, "", head, "|---|---|---|---:|---:|---|", *body])
+def latex(
+    reports: Report | Sequence[Report],
+    groups: bool = False,
+    *,
+    rows: Rows | None = None,
+    prompt_text: bool = False,
+) -> str:
+    """The same table as `markdown` gives, as LaTeX. It needs the package booktabs."""
+    return typesetting.latex(_build(reports, groups, rows, prompt_text))
 
 
-def markdown_text(plain: str) -> str:
-    return _MARKDOWN.sub(r"\\\g<0>", _one_line(plain))
-
-
-def markdown_row(cells: Iterable[str]) -> str:
-    return f"| {' | '.join(map(markdown_text, cells))} |"
-
-
-def latex(reports: Sequence[Report], groups: bool = False) -> str:
-    def text(plain: str) -> str:
-        return re.sub("-(?=-)", "-{}", _one_line(plain).translate(_LATEX))  # -- would be a dash
-
-    def line(cells: Iterable[str]) -> str:
-        return " & ".join(map(text, cells)) + r" \\"
-
-    table = (_group_table if groups else _table)(reports)
-    lines = [
-        r"% Needs \usepackage{booktabs}. With graphicx too, a wide table shrinks to fit.",
-        r"\begin{table*}",
-        r"\centering\small\setlength{\tabcolsep}{4pt}",
-        r"\providecommand{\resizebox}[3]{#3}",
-        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-        rf"\begin{{tabular}}{{l{'r' * len(table.tasks)}}}",
-        r"\toprule",
-        line(["Strategy", *table.tasks]),
-    ]
-    for model, rows in table.blocks.items():
-        heading = rf"\multicolumn{{{1 + len(table.tasks)}}}{{l}}{{\textbf{{{text(model)}}}}} \\"
-        lines += [r"\midrule", heading, *map(line, rows)]
-    caption = rf"\caption{{{text(' '.join(table.notes))}}}"
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}}", caption, r"\end{table*}"])
-
-
-def _one_line(text: str) -> str:
-    return " ".join(inert(text).split())
+def _build(
+    given: Report | Sequence[Report], groups: bool, rows: Rows | None, prompt_text: bool
+) -> Table:
+    reports = [given] if isinstance(given, Report) else given
+    # Runs that differ only in a seed share a column, which the first of them stands for.
+    shown = [one for one in reports if groups or not one.seeds or one.run == one.seeds.runs[0]]
+    tasks, models = _arranged(shown)
+    cells_of = _group_cells if groups else _cells
+    labels = _labels(rows, [name for one in shown for name in cells_of(one)])
+    if prompt_text:
+        texts = {f"prompt-{p.id}": p.text or "(no prompt)" for one in shown for p in one.prompts}
+        labels = {
+            name: texts.get(name, name) if label == name else label
+            for name, label in labels.items()
+        }
+    blocks, names = {}, set()
+    for model, columns in models.items():
+        cells = [cells_of(one) if one else {} for one in columns]
+        own = list(labels) if rows is not None else _usual_order(cells, groups)
+        names |= set(own)
+        filled = [
+            _with_best({name: found.get(name, _ABSENT) for name in own}) if report else {}
+            for report, found in zip(columns, cells, strict=True)
+        ]
+        sizes = [Cell(f"{report.questions:,}" if report else "") for report in columns]
+        blocks[model] = [
+            *([Cell(labels[name]), *(one.get(name, Cell("")) for one in filled)] for name in own),
+            [Cell("questions"), *sizes],
+        ]
+    table = Table(tasks, blocks, [])
+    notes = [_GROUP_NOTE] if groups else _notes(reports, table, {n: labels[n] for n in names})
+    return replace(table, notes=list(dict.fromkeys(notes)))
 
 
 def _arranged(reports: Sequence[Report]) -> tuple[list[str], dict[str, list[Report | None]]]:
     """The columns' headings, and each model's report for each column."""
-    reports = list({report.run: report for report in reports}.values())
+    reports = [one for index, one in enumerate(reports) if one not in reports[:index]]
     # Runs of one model and task would share a cell, so each gets a column of its own.
     sharing = Counter((report.model, report.task, report.split) for report in reports)
     models: dict[str, dict[str, Report]] = {}
     tasks = []
     for report in reports:
-        task = f"{report.task} ({report.split})" if report.task else "no task"
+        task = (report.task or "no task") + (f" ({report.split})" if report.split else "")
         if sharing[report.model, report.task, report.split] > 1:
-            task += f", run {report.run}"
-        tasks.append(task)
-        models.setdefault(report.model, {})[task] = report
+            task += f", run {report.run}" * report.stored
+        own = models.setdefault(report.model, {})
+        tasks.append(f"{task} ({len(own) + 1})" if task in own else task)
+        own[tasks[-1]] = report
     tasks = list(dict.fromkeys(tasks))
     return tasks, {model: [own.get(task) for task in tasks] for model, own in models.items()}
 
 
-def _table(reports: Sequence[Report]) -> _Table:
-    # Runs that differ only in a seed share a column, which the first of them stands for.
-    shown = [one for one in reports if not one.seeds or one.run == one.seeds.runs[0]]
-    tasks, models = _arranged(shown)
-    blocks, order = {}, (*BASELINES, *strategies.listed())
-    for model, columns in models.items():
-        results = [{s.name: s for s in one.strategies} if one else {} for one in columns]
-        graded = [s.name for own in results for s in own.values() if s.accuracy is not None]
-        names = [name for name in dict.fromkeys(graded) if name not in order]
-        names += [name for name in order if name in graded]
-        cells = [_cells(one, names) if one else {} for one in columns]
-        rows = [[name, *(own.get(name, "") for own in cells)] for name in names]
-        blocks[model] = [*rows, _sizes(columns)]
-    return _Table(tasks, blocks, list(dict.fromkeys(_notes(reports, blocks))))
+def _labels(rows: Rows | None, known: Sequence[str]) -> dict[str, str]:
+    """By name, in the order that was asked for."""
+    wanted = [rows] if isinstance(rows, str) else known if rows is None else rows
+    labels = {}
+    for name in wanted:
+        if name == _EVERY_PROMPT:
+            labels |= {one: one for one in known if one.startswith("prompt-") and one not in labels}
+        elif name in known:
+            labels[name] = rows[name] if isinstance(rows, Mapping) else name
+        else:
+            hint = " A score's rows need --score." * (":" in name)
+            raise NotFound(
+                f"The table has no row {name!r}.{near_match(name, known)}{hint} Choose among "
+                f"{', '.join(dict.fromkeys([_EVERY_PROMPT, *known]))}."
+            )
+    return labels
 
 
-def _group_table(reports: Sequence[Report]) -> _Table:
-    tasks, models = _arranged(reports)
-    blocks = {}
-    for model, columns in models.items():
-        cells = [
-            {
-                f"{one.name}: {' + '.join(row.groups)}": _figures(
-                    one.value, one.ci_low, one.ci_high
-                )
-                for row in (report.groups if report else ())
-                for one in (row.iap_mv, row.vote)
-            }
-            for report in columns
-        ]
-        names = sorted(dict.fromkeys(name for own in cells for name in own), key=lambda n: n[0])
-        rows = [[name, *(own.get(name, "") for own in cells)] for name in names]
-        blocks[model] = [*rows, _sizes(columns)]
-    note = (
-        "Accuracy in %, with 95% intervals, within each group of prompts and each pair of groups."
-    )
-    return _Table(tasks, blocks, [note])
+def _usual_order(columns: Sequence[Mapping[str, Cell]], groups: bool) -> list[str]:
+    """The rows that some column has a figure for."""
+    graded = dict.fromkeys(name for own in columns for name in own if own[name].value is not None)
+    if groups:
+        return sorted(graded, key=lambda name: name.partition(": ")[0])
+    order = (*BASELINES, *strategies.listed(scores=strategies.scores_in(graded)))
+    return [name for name in graded if name not in order] + [one for one in order if one in graded]
 
 
-def _sizes(columns: Sequence[Report | None]) -> list[str]:
-    return ["questions", *(f"{report.questions:,}" if report else "" for report in columns)]
+def _with_best(column: dict[str, Cell]) -> dict[str, Cell]:
+    """All that print as the highest figure are bold. The oracle does not compete."""
+    figures = {
+        name: round(100 * cell.value, 1)
+        for name, cell in column.items()
+        if cell.value is not None and name != "oracle"
+    }
+    best = max(figures.values()) if len(figures) > 1 else None
+    return {
+        name: replace(cell, bold=name in figures and figures[name] == best)
+        for name, cell in column.items()
+    }
 
 
-def _figures(accuracy: float, low: float, high: float, mark: str = "") -> str:
-    return f"{100 * accuracy:.1f}{mark} ({100 * low:.1f}, {100 * high:.1f})"
+def _figures(accuracy: float, low: float, high: float, marks: str = "") -> Cell:
+    return Cell(f"{100 * accuracy:.1f}", f"{marks} ({100 * low:.1f}, {100 * high:.1f})", accuracy)
 
 
-def _cells(report: Report, names: Sequence[str]) -> dict[str, str]:
-    found = {one.name: _cell(one) for one in report.strategies}
+def _group_cells(report: Report) -> dict[str, Cell]:
+    return {
+        f"{one.name}: {' + '.join(row.groups)}": _figures(one.value, one.ci_low, one.ci_high)
+        for row in report.groups
+        for one in (row.iap_mv, *row.scored, row.vote)
+    }
+
+
+def _cells(report: Report) -> dict[str, Cell]:
     if report.seeds:
-        spreads = report.seeds.strategies
-        found = {one.name: f"{100 * one.mean:.1f} (SD {100 * one.sd:.1f})" for one in spreads}
-    return {name: found.get(name, _ABSENT) for name in names}
+        return dict.fromkeys((one.name for one in report.strategies), _ABSENT) | {
+            one.name: Cell(f"{100 * one.mean:.1f}", f" (SD {100 * one.sd:.1f})", one.mean)
+            for one in report.seeds.strategies
+        }
+    return {one.name: _cell(report, one) for one in report.strategies}
 
 
-def _cell(result: StrategyResult) -> str:
+def _cell(report: Report, result: StrategyResult) -> Cell:
     if result.accuracy is None or result.ci_low is None or result.ci_high is None:
         return _ABSENT
-    mark = "*" if result.vs_best_prompt and result.vs_best_prompt.significant else ""
-    return _figures(result.accuracy, result.ci_low, result.ci_high, mark)
+    paired = result.versus(report.control)
+    marks = "*" * bool(paired and paired.significant)
+    marks += _LOW * bool(result.name == BEST_PROMPT and report.best_prompt_note)
+    marks += _FRUITLESS * bool(result.search and result.search.found_nothing)
+    return _figures(result.accuracy, result.ci_low, result.ci_high, marks)
 
 
-def _notes(reports: Sequence[Report], blocks: dict[str, list[list[str]]]) -> list[str]:
-    cells = [cell for rows in blocks.values() for row in rows for cell in row[1:]]
-    notes = ["Accuracy in %, with 95% intervals. The oracle is a ceiling, not a strategy."]
-    if any("*" in cell for cell in cells):
-        notes.append(
-            "A * marks a difference from best-prompt at p < 0.05, corrected within its run."
+_GROUP_NOTE = (
+    "Accuracy in %, with 95% intervals, within each group of prompts and each pair of groups. "
+    "The highest of each column is bold."
+)
+
+
+def _notes(reports: Sequence[Report], table: Table, labels: Mapping[str, str]) -> Iterator[str]:
+    """`labels` are those of the rows that the table has."""
+    cells = [cell for rows in table.blocks.values() for row in rows for cell in row[1:]]
+    marks = "".join(cell.rest for cell in cells)
+    yield "Accuracy in %, with 95% intervals. The highest of each column is bold."
+    if "oracle" in labels:
+        yield f"The row {labels['oracle']} is a ceiling, not a strategy."
+    if "*" in marks:
+        controls = {
+            HINDSIGHT: "the best prompt in hindsight",
+            BEST_PROMPT: "the calibration's best prompt",
+        }
+        used = " or, with a calibration, ".join(
+            text for name, text in controls.items() if any(one.control == name for one in reports)
+        )
+        yield f"A * marks a difference from {used} at p < 0.05, corrected within its run."
+    if _LOW in marks:
+        yield (
+            f"{_LOW}: the cross-validated best prompt is underestimated, as the prompts are nearly "
+            "tied. Compare with the best prompt in hindsight."
         )
     if _ABSENT in cells:
-        notes.append(f"{_ABSENT}: the run cannot give that strategy; its report says why.")
+        yield f"{_ABSENT.text}: the run cannot give that strategy; its report says why."
     for report in reports:
-        if not report.finished:
-            count = f"{report.complete:,} of {report.instances:,} questions"
-            notes.append(f"Run {report.run} is unfinished, with {count}.")
-        if report.seeds:
-            notes.append(
-                f"Runs {', '.join(report.seeds.runs)} differ only in {report.seeds.varied}. "
-                "Their column has the mean and the standard deviation (SD), not an interval."
+        yield from _notes_on(report, labels)
+    fitted = any(strategies.named(name).is_fitted() for name in labels)
+    if fitted and any(not report.calibration and not report.live for report in reports):
+        yield "Without a calibration, fitted strategies are cross-fitted."
+
+
+def _notes_on(report: Report, labels: Mapping[str, str]) -> Iterator[str]:
+    if not report.finished:
+        count = f"{report.complete:,} of {report.instances:,} questions"
+        yield f"Run {report.run} is unfinished, with {count}."
+    if report.seeds:
+        yield (
+            f"Runs {', '.join(report.seeds.runs)} differ only in {report.seeds.varied}. "
+            "Their column has the mean and the standard deviation (SD), not an interval."
+        )
+    yield from report.origins
+    if report.calibration:
+        yield f"Run {report.run} uses calibration {report.calibration}."
+    for one in report.strategies:
+        if one.name in labels and one.questions not in (None, report.questions):
+            yield f"In run {report.run}, {labels[one.name]} has {one.questions:,} questions."
+        if one.name in labels and one.search and one.search.found_nothing:
+            yield (
+                f"{_FRUITLESS}: the search of {one.search.baseline} found nothing, as "
+                f"{one.search.found_nothing}."
             )
-        notes += report.origins
-        if report.calibration:
-            notes.append(f"Run {report.run} uses calibration {report.calibration}.")
-        for one in report.strategies:
-            if one.questions not in (None, report.questions):
-                notes.append(f"In run {report.run}, {one.name} has {one.questions:,} questions.")
-    if any(not report.calibration and not report.live for report in reports):
-        notes.append("Without a calibration, fitted strategies are cross-fitted.")
-    return notes

@@ -13,6 +13,7 @@ BASELINES = ("opro", "self-discover")
 # What a baseline is tested against, by the field of its result.
 _RIVALS = {
     "vs_best_prompt": "best-prompt",
+    "vs_best_in_hindsight": "best-in-hindsight",
     "vs_vote": "vote",
     "vs_iap_ss": "iap-ss",
     "vs_iap_mv": "iap-mv",

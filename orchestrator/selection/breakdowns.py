@@ -1,5 +1,6 @@
 """The report's smaller tables: scores' AUROC, jobs' endings, subjects and prompt groups."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -8,11 +9,11 @@ import numpy as np
 from orchestrator.selection import rules
 from orchestrator.selection.grid import Bools, Floats, Grid
 from orchestrator.selection.outcomes import Outcome
-from orchestrator.selection.scoring import FLOW_NAMES, PAPER
+from orchestrator.selection.scoring import FLOW_NAMES, OF_FLOWS, PAPER, Score, scores_of
 from orchestrator.selection.statistics import mean_interval, within_question_auroc
-from orchestrator.selection.strategies import listed
-from orchestrator.selection.strategies.controls import Vote
+from orchestrator.selection.strategies import listed, scores_in
 from orchestrator.selection.strategies.iap import TopVote
+from orchestrator.selection.strategies.votes import Vote
 
 
 @dataclass(frozen=True)
@@ -54,17 +55,19 @@ class GroupResult:
     prompt_ids: tuple[int, ...]
     iap_mv: Estimate
     vote: Estimate
+    scored: tuple[Estimate, ...] = ()  # IAP-mv with each other score of the report
 
 
 def aurocs(grid: Grid, correct: Bools, outcomes: dict[str, Outcome]) -> tuple[Estimate, ...]:
     """Each score's within-question AUROC, if some question has a right and a wrong answer."""
-    score = PAPER.of(grid)
-    with np.errstate(all="ignore"):
-        log_odds_score = None if grid.log_odds is None else score / grid.doubt()
     values = {
-        "score": score,
+        "score": PAPER.of(grid),
         **{name: grid.flows[..., i] for i, name in enumerate(FLOW_NAMES)},
-        "log-odds-score": log_odds_score,
+        **{
+            "log-odds-score" if name == "log-odds" else name: Score(name=name).of(grid)
+            for name in scores_of(grid)
+            if name in OF_FLOWS
+        },
         "confidence": grid.logprob,
         "length": grid.length,
         "mean-logprob": grid.mean_logprob,
@@ -116,8 +119,10 @@ def by_subject(grid: Grid, outcomes: dict[str, Outcome]) -> tuple[SubjectResult,
     )
 
 
-def by_group(grid: Grid, correct: Bools) -> tuple[GroupResult, ...]:
-    """IAP-mv within each group of prompts, and within each pair of groups."""
+def by_group(grid: Grid, correct: Bools, graded: Collection[str]) -> tuple[GroupResult, ...]:
+    """IAP-mv within each group of prompts and each pair of groups, if it is among the `graded`."""
+    if "iap-mv" not in graded:
+        return ()
     group_of = dict(zip(grid.prompt_ids, grid.prompt_groups or (), strict=False))
     names = [name for name in dict.fromkeys(group_of.values()) if name]
 
@@ -127,6 +132,10 @@ def by_group(grid: Grid, correct: Bools) -> tuple[GroupResult, ...]:
     def row(groups: tuple[str, ...]) -> GroupResult:
         prompts = tuple(prompt for prompt, group in group_of.items() if group in groups)
         iap_mv = estimate("iap-mv", TopVote(prompts))
-        return GroupResult(groups, prompts, iap_mv, estimate("vote", Vote(prompts)))
+        scored = tuple(
+            estimate(f"iap-mv:{name}", TopVote(prompts, score=Score(name=name)))
+            for name in scores_in(graded)
+        )
+        return GroupResult(groups, prompts, iap_mv, estimate("vote", Vote(prompts)), scored)
 
     return tuple(row(groups) for size in (1, 2) for groups in combinations(names, size))

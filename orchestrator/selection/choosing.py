@@ -12,7 +12,6 @@ from orchestrator.selection import rules, strategies
 from orchestrator.selection.calibration import Calibration
 from orchestrator.selection.deciding import NO_CHOICE
 from orchestrator.selection.grid import Bools, Floats, Grid, Ints
-from orchestrator.selection.registry import REGISTERED
 from orchestrator.selection.rules import Rule
 from orchestrator.selection.scoring import Score, check_range
 
@@ -63,10 +62,12 @@ def rule_for(
     `layer_count` is the model's (`Grid.layers`). Only head numbers without layers need it.
     """
     overrides = overrides or Overrides()
-    fixed, fitted = strategies.fixed_rules(prompt_ids, samples), strategies.fitted()
+    strategy, scores = strategies.named(name), strategies.scores_in([name])
+    fixed = strategies.fixed_rules(prompt_ids, samples, scores)
+    fitted = strategies.fitted(scores=scores)
     if name in fixed:
         rule = fixed[name]
-    elif name in REGISTERED and not REGISTERED[name].suits(samples):
+    elif not strategy.suits(samples):
         raise IapError(f"{name} does not suit a run with --samples {samples}. Choose another.")
     elif name not in fitted:
         raise IapError(
@@ -75,10 +76,10 @@ def rule_for(
         )
     elif calibration is not None:
         rule = calibration.rule(name)
-    elif by_hand := REGISTERED[name].unfitted(prompt_ids, overrides.threshold):
+    elif by_hand := strategy.unfitted(prompt_ids, overrides.threshold):
         rule = by_hand
     else:
-        other_way = ", or set a threshold" if REGISTERED[name].unfitted(prompt_ids, 0.0) else ""
+        other_way = ", or set a threshold" if strategy.unfitted(prompt_ids, 0.0) else ""
         raise IapError(f"{name} must be fitted first. Give it a calibration{other_way}.")
     if "k" in vars(rule) and (overrides.k or 0) > (most := len(rule.prompts) * samples):
         raise IapError(f"k is {overrides.k}. Give a k from 1 to {most}, a question's jobs.")

@@ -3,6 +3,7 @@
 Columns are candidates, in the order that they are tried. No function here sees a gold label.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +20,7 @@ class Selection:
     ran: Bools  # [N, P], the jobs that the strategy needs in order to choose: its cost
     values: Floats  # [N, P], what it judged the jobs by
     refits: Ints | None = None  # [fold, N], if cross-fitted: what each fold's rule would choose
+    measures: Collection[str] = ()  # those that the rule read, and whose time it is charged
 
     def hits(self, correct: Bools) -> Bools:
         """[N]: whether the chosen job is right."""
@@ -59,6 +61,7 @@ def top_vote(answers: Ints, score: Floats, k: int) -> Selection:
 
 def weighted_vote(answers: Ints, weights: Floats) -> Selection:
     """The answer with the most weight, through its heaviest job. A tie goes to the earliest."""
+    answers = np.where(weights > -np.inf, answers, -1)
     leader = _first_highest(_support(answers, weights))
     winner = answers[np.arange(len(answers)), leader]
     backing = (answers == winner[:, None]) & (answers >= 0)
@@ -68,13 +71,29 @@ def weighted_vote(answers: Ints, weights: Floats) -> Selection:
 def leads(answers: Ints, weights: Floats) -> Floats:
     """[N, P]: after each prompt, the weight by which the leading answer is ahead of the next."""
     rows = np.arange(len(answers))
+    first = _first_alike(answers)
+    totals = np.zeros((len(answers), answers.shape[1] + 1))  # by each answer's first column
     result = np.empty(answers.shape)
-    for seen in range(1, answers.shape[1] + 1):
-        support = _support(answers[:, :seen], weights[:, :seen])
-        leader = support.argmax(axis=1)
-        rivals = answers[:, :seen] != answers[rows, leader][:, None]
-        result[:, seen - 1] = support[rows, leader] - support.max(axis=1, where=rivals, initial=0)
-    return result
+    for column, voted in enumerate((answers >= 0).T):
+        totals[rows, first[:, column]] += np.where(voted, weights[:, column], 0)
+        second, leading = np.partition(totals[:, : column + 2], -2, axis=1)[:, -2:].T
+        result[:, column] = leading - second
+    return np.where((answers >= 0).cumsum(axis=1) > 0, result, -np.inf)
+
+
+def clinched(answers: Ints) -> Bools:
+    """[N, P]: after each prompt, whether no later answers could change the plain vote's winner."""
+    width = answers.shape[1]
+    # A tie goes to the earliest answer, so an answer's first vote gets a bonus that falls in time.
+    is_first = _first_alike(answers) == np.arange(width)
+    bonus = np.where(is_first, (width - np.arange(width)) / (width + 1), 0)
+    to_come = np.arange(width)[::-1]
+    return leads(answers, 1 + bonus) > to_come
+
+
+def _first_alike(answers: Ints) -> Ints:
+    """[N, P]: the first column of its row that has the same answer."""
+    return np.column_stack([(answers == one[:, None]).argmax(axis=1) for one in answers.T])
 
 
 def vote_until(answers: Ints, weights: Floats, settled: Bools) -> Selection:
@@ -110,7 +129,7 @@ def tally(answers: Ints, weights: Floats, chosen: int) -> tuple[float, float]:
     """For one question: the weight behind the chosen answer, and behind its nearest rival."""
     totals: dict[int, float] = {}
     for answer, weight in zip(answers.tolist(), weights.tolist(), strict=True):
-        if answer >= 0:
+        if answer >= 0 and weight > -np.inf:
             totals[answer] = totals.get(answer, 0.0) + weight
     return totals.pop(int(answers[chosen])), max(totals.values(), default=0.0)
 

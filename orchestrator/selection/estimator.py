@@ -4,18 +4,22 @@ No feature looks at another job, so a job has the same estimate whichever others
 """
 
 import math
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from orchestrator.errors import IapError
-from orchestrator.measures import FLOWS
-from orchestrator.selection.grid import Bools, Floats, Grid, Unavailable, sigmoid
+from orchestrator.measures import FLOWS, MEASURES, Measure
+from orchestrator.measures.internals import RationaleFlows
+from orchestrator.selection.grid import Bools, Floats, Grid, Reals, Unavailable, sigmoid
+from orchestrator.selection.probing import Probe, fit_probe
 from orchestrator.selection.scoring import bands
 
 EPSILON = 1e-9  # under the logarithm: an empty block has flow 0
 BANDS = 4
 MAX_DEVIATIONS = 5.0  # one wild job must not outvote the rest
+_WIDEST = 16  # A signal of more numbers than this goes through a probe, and gives one feature.
 
 # Each group of features, and the optional fields of a grid that it reads.
 FEATURES = {
@@ -38,6 +42,7 @@ class Recipe:
     penalty: float = 10.0  # ridge, on standardised features
     within: bool = False  # learn only from differences among a question's jobs
     power: float = 1.0  # a job's vote weighs P(correct) ** power
+    signals: tuple[str, ...] = ()  # measures and users' own scores, which add features
 
     def __post_init__(self) -> None:
         if not set(self.features) <= set(FEATURES):
@@ -61,11 +66,12 @@ class Recipe:
 
     @property
     def measures(self) -> tuple[str, ...]:
-        return (FLOWS,) if self.uses_flows else ()
+        return (FLOWS,) * self.uses_flows + self.signals
 
     def without_flows(self) -> "Recipe":
         kept = tuple(group for group in self.features if group not in _FROM_FLOWS)
-        return replace(self, name=f"{self.name}-no-flows", features=kept)
+        signals = tuple(name for name in self.signals if name != RationaleFlows.name)
+        return replace(self, name=f"{self.name}-no-flows", features=kept, signals=signals)
 
 
 _BASIC = ("flows", "confidence", "length")
@@ -80,6 +86,14 @@ CANDIDATES = (
     Recipe("bands-firm", ("bands", *_RICH[1:]), penalty=100.0),
 )
 DEFAULT_RECIPE = CANDIDATES[0]
+# The measures that earned a place on the pilots of docs/measures.md.
+PROVEN: tuple[str, ...] = ()
+
+
+def recipe_for(measures: Collection[str], learn_from: Sequence[str] | None = None) -> Recipe:
+    """The default recipe, with the signals named or else the proven ones among a run's measures."""
+    signals = [name for name in PROVEN if name in measures] if learn_from is None else learn_from
+    return replace(DEFAULT_RECIPE, signals=tuple(dict.fromkeys(signals)))
 
 
 @dataclass(frozen=True)
@@ -95,10 +109,12 @@ class Estimator:
     recipe: Recipe
     terms: tuple[Term, ...]
     intercepts: tuple[tuple[int, float], ...]  # (prompt id, log-odds)
+    probes: tuple[Probe, ...] = ()
 
     def weights(self, grid: Grid) -> Floats:
         """[N, P]: each job's weight in the vote; -inf for a job with no answer."""
         found = features(grid, self.recipe)
+        found |= {f"probe of {p.measure}": p.of(_signal(grid, p.measure)) for p in self.probes}
         if list(found) != [term.feature for term in self.terms]:
             raise Unavailable("was fitted on a model with another number of layers")
         intercepts = dict(self.intercepts)
@@ -109,12 +125,22 @@ class Estimator:
 
 
 def features(grid: Grid, recipe: Recipe) -> dict[str, Floats]:
-    """Each feature as [N, P]; not finite where a job lacks it."""
+    """Each feature as [N, P]; not finite where a job lacks it. Probes are not among them."""
     found: dict[str, Floats] = {}
     with np.errstate(all="ignore"):
         for group in recipe.features:
             found |= _group(grid, group)
+    for name in recipe.signals:
+        if (width := (values := _signal(grid, name)).shape[2]) <= _WIDEST:
+            labels = [name] if width == 1 else [f"{name} {index}" for index in range(width)]
+            found |= {label: values[..., i].astype(np.float64) for i, label in enumerate(labels)}
     return found
+
+
+def _signal(grid: Grid, name: str) -> Reals:
+    """[N, P, D]"""
+    values = MEASURES.get(name, Measure).as_features(grid.measure(name))
+    return values.reshape(*values.shape[:2], math.prod(values.shape[2:]))
 
 
 def _group(grid: Grid, group: str) -> dict[str, Floats]:
@@ -150,6 +176,13 @@ def _standardised(values: Floats, mean: float, scale: float) -> Floats:
 
 def fit_estimator(grid: Grid, correct: Bools, recipe: Recipe) -> Estimator:
     found, answered = features(grid, recipe), grid.answered
+    probes = []
+    for name in recipe.signals:
+        if (values := _signal(grid, name)).shape[2] > _WIDEST:
+            probe, found[f"probe of {name}"] = fit_probe(
+                name, values, correct, answered, grid.questions
+            )
+            probes.append(probe)
     moments = {name: _moments(values[answered]) for name, values in found.items()}
     rows, columns = np.nonzero(answered)
     x = np.empty((len(rows), len(found)))
@@ -170,6 +203,7 @@ def fit_estimator(grid: Grid, correct: Bools, recipe: Recipe) -> Estimator:
         recipe,
         tuple(Term(name, *moments[name], float(slopes[i])) for i, name in enumerate(found)),
         tuple(zip(grid.prompt_ids, (intercept + offsets).tolist(), strict=True)),
+        tuple(probes),
     )
 
 

@@ -1,23 +1,32 @@
 """Grades every strategy on a run: the figures of `iapctl report`."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
-from orchestrator.selection import breakdowns, rules
+from orchestrator.measures import MEASURES
+from orchestrator.selection import breakdowns, rules, verdicts
 from orchestrator.selection.baselines import GradedRun, beside, grade_baseline
 from orchestrator.selection.breakdowns import Estimate, GroupResult, JobShares, SubjectResult
 from orchestrator.selection.calibration import Calibration
 from orchestrator.selection.choosing import hide_unfinished
 from orchestrator.selection.estimator import DEFAULT_RECIPE, Recipe
 from orchestrator.selection.grid import Bools, Floats, Grid
-from orchestrator.selection.outcomes import Outcome, StrategyResult, graded_only, mean_f1, outcomes
-from orchestrator.selection.registry import REGISTERED, Strategy
-from orchestrator.selection.statistics import ALPHA, Comparison, corrected
-from orchestrator.selection.strategies import is_tested, listed
-
-Comparisons = dict[tuple[str, str], Comparison]  # by strategy and baseline
+from orchestrator.selection.outcomes import (
+    Outcome,
+    StrategyResult,
+    graded_only,
+    mean_f1,
+    outcomes,
+    rows_of,
+)
+from orchestrator.selection.registry import MIN_QUESTIONS
+from orchestrator.selection.statistics import corrected, within_question_auroc
+from orchestrator.selection.strategies import DEFAULT_STRATEGY, is_tested, named, with_score
+from orchestrator.selection.strategies.controls import BEST_PROMPT, HINDSIGHT, best_column
+from orchestrator.selection.verdicts import Comparisons
 
 
 @dataclass(frozen=True)
@@ -36,11 +45,14 @@ class Evaluation:
     verdict: str
     notes: tuple[str, ...] = ()  # further sentences, to follow the verdict
     left_out: int = 0  # labelled questions that the calibration was fitted on
-    detectable_gain: float | None = None  # of iap-mv over best-prompt
+    detectable_gain: float | None = None  # of the headline strategy over the control
     aurocs: tuple[Estimate, ...] = ()
     jobs: tuple[JobShares, ...] = ()  # over all questions, graded or not
     subjects: tuple[SubjectResult, ...] = ()
     groups: tuple[GroupResult, ...] = ()
+    headline: str = DEFAULT_STRATEGY  # the strategy that the verdict is about
+    control: str = HINDSIGHT  # what the verdict compares it with: with a calibration, best-prompt
+    best_prompt_note: str | None = None  # why the cross-fitted best-prompt reads low, if it does
 
 
 def evaluate(
@@ -56,6 +68,8 @@ def evaluate(
     baselines: Sequence[GradedRun] = (),
     instances: Sequence[Hashable] = (),
     f1: Floats | None = None,
+    scores: Sequence[str] = (),
+    headline: str = DEFAULT_STRATEGY,
 ) -> Evaluation:
     """Grade each strategy on the `labelled` [N] questions, given which jobs are `correct` [N, P].
 
@@ -65,6 +79,7 @@ def evaluate(
 
     `baselines` follow the strategies, and are matched to the grid's rows by `instances` [N].
     With each job's token `f1` [N, P], the strategies' results have its mean too.
+    Each of the `scores` adds IAP-ss and IAP-mv with that score, and a verdict among the notes.
     """
     if (calibration is None) != (fitted_on is None):
         raise ValueError("Give calibration and fitted_on together, even if it is all False.")
@@ -74,36 +89,48 @@ def evaluate(
     notes = left_out_notes(left_out)
     grid, correct = grid.graded(correct, kept)
 
-    found = outcomes(grid, correct, seed, tuned, recipe, calibration)
+    control = BEST_PROMPT if calibration else HINDSIGHT
     if not len(grid):
         reason = _nothing_to_grade(left_out > 0)
-        results = tuple(StrategyResult(name, reason=reason) for name in found)
+        results = tuple(StrategyResult(name, reason=reason) for name in rows_of(grid, scores))
         verdict = f"There is nothing to compare: {reason}."
-        return Evaluation(0, results, None, verdict, notes, left_out, jobs=jobs)
+        return Evaluation(0, results, None, verdict, notes, left_out, jobs=jobs, control=control)
 
+    found = outcomes(grid, correct, seed, tuned, recipe, calibration, scores)
     graded = graded_only(found)
-    paired = _comparisons(graded)
-    primary = paired.get(("iap-mv", "best-prompt"))
+    paired = _comparisons(graded, control)
+    primary = paired.get((headline, control))
+    others = [name for one in scores if (name := with_score(DEFAULT_STRATEGY, one)) != headline]
+    notes += tuple(verdicts.verdict(name, control, grid, found, paired) for name in others)
+    notes += (*verdicts.findings(headline, control, paired), *_suspects(grid, correct))
+    if low := verdicts.low_best_prompt(graded):
+        notes += (low,)
     if {"iap-ss", "iap-mv"} <= graded.keys():  # The paper's own question, so in no family.
         paired["iap-ss", "iap-mv"] = graded["iap-ss"].against(graded["iap-mv"])
+    for name in others if "iap-mv" in graded else ():  # Each was asked for, so in no family either.
+        if name in graded:
+            paired[name, "iap-mv"] = graded[name].against(graded["iap-mv"])
     results = tuple(_result(name, each, grid, paired) for name, each in found.items())
     if f1 is not None:
-        means = {name: mean_f1(name, each, f1[kept]) for name, each in graded.items()}
+        means = {name: mean_f1(name, one, grid, correct, f1[kept]) for name, one in graded.items()}
         results = tuple(replace(one, f1=means.get(one.name)) for one in results)
     keys = [instances[row] for row in np.flatnonzero(kept).tolist()] if baselines else []
-    best = int(correct[:, : len(grid.prompt_ids)].sum(axis=0).argmax())  # of the first samples
+    best = best_column(grid, correct)
     return Evaluation(
         questions=len(grid),
         strategies=(*results, *beside(baselines, keys, graded)),
         hindsight=Hindsight(int(grid.prompt_ids[best]), float(correct[:, best].mean())),
-        verdict=_verdict(grid, found, primary, calibration is not None),
-        notes=(*notes, *_findings(paired)),
+        verdict=verdicts.verdict(headline, control, grid, found, paired),
+        notes=notes,
         left_out=left_out,
         detectable_gain=primary.detectable if primary and len(grid.candidates) > 1 else None,
         aurocs=breakdowns.aurocs(grid, correct, graded),
         jobs=jobs,
         subjects=breakdowns.by_subject(grid, graded),
-        groups=breakdowns.by_group(grid, correct) if "iap-mv" in graded else (),
+        groups=breakdowns.by_group(grid, correct, graded),
+        headline=headline,
+        control=control,
+        best_prompt_note=low,
     )
 
 
@@ -178,22 +205,42 @@ def _nothing_to_grade(fitted_on_all: bool) -> str:
     return "no complete question has a gold label that may be graded"
 
 
-def _comparisons(graded: dict[str, Outcome]) -> Comparisons:
-    """Two families for Holm's correction: the strategies' tests, and the single prompts'."""
-    wanted = [(name, base) for name in graded for base in ("best-prompt", "vote") if name != base]
-    wanted += ((name, one.ablation) for name, one in listed().items() if one.ablation)
-    paired = {
-        (name, base): graded[name].against(graded[base], test=is_tested(name))
-        for name, base in wanted
-        if name in graded and base in graded
-    }
-    mirror = paired.pop(("best-prompt", "vote"), None)  # the same test as its reverse
-    singles = {key: paired.pop(key) for key in list(paired) if key[0] not in REGISTERED}
-    paired = corrected(paired) | corrected(singles)
-    if mirror:
-        p_adjusted = paired["vote", "best-prompt"].p_adjusted
-        paired["best-prompt", "vote"] = replace(mirror, p_adjusted=p_adjusted)
+def _comparisons(graded: dict[str, Outcome], control: str) -> Comparisons:
+    """Holm's correction has three families: the strategies' tests, the single prompts', and those
+    against whichever best prompt is not the control."""
+    spare = HINDSIGHT if control == BEST_PROMPT else BEST_PROMPT
+    ceiling = float(graded["oracle"].credit.mean())
+
+    def tests(pairs: Iterable[tuple[str, str]]) -> Comparisons:
+        return {
+            (name, base): graded[name].against(graded[base], test=is_tested(name), ceiling=ceiling)
+            for name, base in pairs
+            if name != base and name in graded and base in graded
+        }
+
+    singles = [name for name in graded if name.startswith("prompt-")]
+    others = [name for name in graded if name not in (*singles, control, spare)]
+    ablations = [(name, named(name).ablation or "") for name in others]
+    paired = corrected(tests([*product(others, (control, "vote")), *ablations]))
+    paired |= corrected(tests(product(singles, (control, "vote"))))
+    paired |= corrected(tests(product([*singles, *others, control], [spare])))
+    paired |= tests([(spare, control)])
+    for (name, base), mirror in tests(product((control, spare), ["vote"])).items():
+        # It is the same test as its reverse.
+        paired[name, base] = replace(mirror, p_adjusted=paired[base, name].p_adjusted)
     return paired
+
+
+def _suspects(grid: Grid, correct: Bools) -> Iterator[str]:
+    """A user's own score comes from outside, where the gold labels are within its reach."""
+    for name in sorted(grid.measures.keys() - MEASURES.keys()):
+        values = grid.measures[name]
+        areas = within_question_auroc(values, correct, grid.answered) if values.ndim == 2 else ()
+        if len(areas) >= 2 * MIN_QUESTIONS and set(areas) in ({0.0}, {1.0}):
+            yield (
+                f"The score {name} separates right answers from wrong ones on every question. "
+                "Check that it was not computed from the gold labels."
+            )
 
 
 def _result(name: str, outcome: Outcome | str, grid: Grid, paired: Comparisons) -> StrategyResult:
@@ -203,53 +250,7 @@ def _result(name: str, outcome: Outcome | str, grid: Grid, paired: Comparisons) 
         outcome.result(name, grid),
         vs_best_prompt=paired.get((name, "best-prompt")),
         vs_vote=paired.get((name, "vote")),
-        vs_no_flows=paired.get((name, REGISTERED.get(name, Strategy).ablation or "")),
+        vs_no_flows=paired.get((name, named(name).ablation or "")),
         vs_iap_mv=paired.get((name, "iap-mv")),
+        vs_best_in_hindsight=paired.get((name, HINDSIGHT)),
     )
-
-
-def _findings(paired: Comparisons) -> list[str]:
-    gains: dict[str, list[str]] = {}
-    for (name, base), each in paired.items():
-        if each.significant and each.difference > 0 and name in REGISTERED:
-            gains.setdefault(base, []).append(f"{name} ({100 * each.difference:+.1f} points)")
-    sentences = [
-        f"Ahead of {base}, after correction for the number of comparisons: {', '.join(names)}."
-        for base, names in gains.items()
-    ]
-    primary = paired.get(("iap-mv", "best-prompt"))
-    if primary and (primary.p_cross_fit or 0) < ALPHA <= (primary.p_adjusted or 0):
-        sentences.insert(
-            0,
-            "The difference between iap-mv and best-prompt does not survive correction for the "
-            f"number of comparisons (p = {primary.p_adjusted:.3g}).",
-        )
-    return sentences
-
-
-def _verdict(
-    grid: Grid, found: dict[str, Outcome | str], paired: Comparison | None, calibrated: bool
-) -> str:
-    if len(grid.candidates) == 1:
-        return "With one prompt, iap-mv has no choice to make and cannot beat best-prompt."
-    if isinstance(found["iap-mv"], str):
-        return f"iap-mv cannot be compared with best-prompt: iap-mv {found['iap-mv']}."
-    if paired is None or paired.p_value is None or paired.p_cross_fit is None:
-        reason = found["best-prompt"]
-        if calibrated:  # More questions would not help.
-            return f"iap-mv cannot be compared with best-prompt: best-prompt {reason}."
-        return f"Whether iap-mv helps is undecided at this size: best-prompt {reason}."
-    p_text, allowing = (
-        "p < 0.0001" if p < 1e-4 else f"p = {p:.3g}" for p in (paired.p_value, paired.p_cross_fit)
-    )
-    if allowing != p_text:
-        p_text += f"; {allowing} allowing for the best prompt changing between folds"
-    evidence = (
-        f"it won {paired.won:,} and lost {paired.lost:,} of {paired.questions:,} questions "
-        f"({100 * paired.difference:+.1f} points, exact McNemar {p_text})"
-    )
-    if paired.p_cross_fit >= ALPHA:
-        return f"Whether iap-mv beats best-prompt is undecided at this size: {evidence}."
-    if paired.difference > 0:
-        return f"iap-mv beat best-prompt here: {evidence}."
-    return f"iap-mv did worse than best-prompt here: {evidence}."

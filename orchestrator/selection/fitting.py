@@ -1,16 +1,14 @@
-"""Folds, cross-fitting, and the fits that need no search: best prompt, order and threshold."""
+"""Cross-fitting, and the fits that need no search: best prompt, order and threshold."""
 
 from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from orchestrator.selection.deciding import Selection
-from orchestrator.selection.grid import Bools, Floats, Grid, Ints
+from orchestrator.selection.folds import FOLDS as FOLDS
+from orchestrator.selection.folds import assign_folds as assign_folds
+from orchestrator.selection.grid import Bools, Floats, Grid
 from orchestrator.selection.rules import Rule, apply
-
-# Few folds on purpose. With one question left out, each right answer of a prompt tips a close
-# race against that very prompt: two tied prompts score zero wherever they differ.
-FOLDS = 5
 
 
 def ranked_prompts(grid: Grid, merit: Floats) -> tuple[int, ...]:
@@ -41,18 +39,6 @@ def fit_threshold(score: Floats, correct: Bools) -> float | None:
     return float(thresholds[gained.argmax()]) if (gained > 0).any() else None
 
 
-def assign_folds(questions: Ints, seed: int) -> Ints:
-    """[N]: each row's fold. Distinct questions are dealt out in the order of a seeded hash."""
-    distinct, index = np.unique(questions, return_inverse=True)
-    # SplitMix64's mixer: unlike NumPy's generators, it cannot change with a release.
-    key = distinct.astype(np.uint64) + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
-    key = (key ^ (key >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    key = (key ^ (key >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    rank = (key ^ (key >> np.uint64(31))).argsort().argsort()
-    folds: Ints = rank[index] % FOLDS
-    return folds
-
-
 def cross_fit(
     grid: Grid, correct: Bools, seed: int, fit: Callable[[Grid, Bools], Mapping[str, Rule]]
 ) -> dict[str, Selection]:
@@ -70,6 +56,6 @@ def cross_fit(
         refits = np.stack([part.chosen for part in parts])
         ran = np.stack([part.ran for part in parts])[held_out]
         values = np.stack([part.values for part in parts])[held_out]
-        return Selection(refits[held_out], ran, values, refits)
+        return Selection(refits[held_out], ran, values, refits, parts[0].measures)
 
     return {name: joined(parts) for name, parts in by_fold.items()}

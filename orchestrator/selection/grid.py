@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from orchestrator.candidates import Candidate, list_candidates
 from orchestrator.errors import IapError
+from orchestrator.measures import MEASURES
 
 Bools = NDArray[np.bool_]
 Ints = NDArray[np.integer]
@@ -127,10 +128,19 @@ class Grid:
         return array
 
     def measure(self, name: str) -> Reals:
-        """[N, P, ...]: a measure other than flows, which have fields of their own."""
-        if name not in self.measures:
+        """[N, P, ...]: a user's own score, or a measure other than flows."""
+        if name in self.measures:
+            return self.measures[name]
+        if name in MEASURES:
             raise Unavailable(f"needs the measure {name}, which `iapctl measure` adds to a run")
-        return self.measures[name]
+        raise Unavailable(f"needs the score {name}, which `iapctl scores add` adds to a run")
+
+    def known_logprob(self) -> Floats:
+        """[N, P]: each answer's log-probability; -inf for a job that has none."""
+        known = self.answered & ~np.isnan(self.logprob)
+        if self.answered.any() and not known.any():
+            raise Unavailable("needs each answer's probability, which the run lacks")
+        return np.where(known, self.logprob.astype(np.float64), -np.inf)
 
     def by_prompt(self, per_job: Bools | Floats) -> Floats:
         """From [N, P], each prompt's sum over all questions and samples."""

@@ -16,6 +16,7 @@ from orchestrator.selection.evaluation import (
 )
 from orchestrator.selection.grid import Bools, Grid
 from orchestrator.selection.outcomes import StrategyResult, rows_of
+from orchestrator.selection.strategies import scores_in
 from orchestrator.selection.strategies.controls import SinglePrompt
 
 _LACKING = "needs jobs that a live run leaves out"
@@ -41,7 +42,8 @@ def evaluate_live(
     for each, own in ((first, SinglePrompt((rule.prompts[0],))), (name, rule)):
         questions, graded[each] = grade(each, own, grid, correct, labelled, fitted_on=fitted_on)
     results = tuple(
-        graded.get(each, StrategyResult(each, reason=_LACKING)) for each in rows_of(grid)
+        graded.get(each, StrategyResult(each, reason=_LACKING))
+        for each in rows_of(grid, scores_in([name]))
     )
     verdict = _verdict(graded[name], questions, len(rule.prompts) * grid.samples)
     evaluation = Evaluation(questions, results, None, verdict, left_out_notes(left_out), left_out)
@@ -54,7 +56,7 @@ def _verdict(result: StrategyResult, questions: int, prompts: int) -> str:
     return (
         f"Live {result.name} was right on {result.accuracy:.1%} of {questions:,} questions, and "
         f"ran {result.prompts:.2f} of its {prompts} prompts for each. Whether that beats "
-        "best-prompt or vote takes a run of every prompt."
+        "the best prompt or the vote takes a run of every prompt."
     )
 
 

@@ -1,5 +1,6 @@
 """What each strategy got right and what it ran, question by question."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -11,12 +12,13 @@ from orchestrator.selection.calibration import Calibration
 from orchestrator.selection.deciding import NO_CHOICE, Selection, hits
 from orchestrator.selection.estimator import Recipe
 from orchestrator.selection.grid import Bools, Floats, Grid, Ints, Unavailable
-from orchestrator.selection.registry import REGISTERED, Strategy, Yardstick
+from orchestrator.selection.registry import Training, Yardstick
 from orchestrator.selection.statistics import (
     Comparison,
-    compare,
+    compare_best,
     mean_cost,
     mean_interval,
+    quantile_for,
     variance_inflation,
 )
 
@@ -31,6 +33,7 @@ class Search:
     jobs: int
     tokens: int
     seconds: float
+    found_nothing: str | None = None  # why its prompt is no result of the search, if it is none
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,12 @@ class StrategyResult:
     search: Search | None = None
     vs_iap_ss: Comparison | None = None
     f1: float | None = None  # the mean token F1, for a task that is graded by it
+    vs_best_in_hindsight: Comparison | None = None
+
+    def versus(self, name: str) -> Comparison | None:
+        """Its comparison with a control, such as vote."""
+        paired: Comparison | None = getattr(self, f"vs_{name.replace('-', '_')}", None)
+        return paired
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,12 +72,18 @@ class Outcome:
     values: Floats | None = None  # [N, P], what it judged the jobs by
     refits: Floats | None = None  # [fold, N], if cross-fitted: the credit of each fold's rule
     chosen: Ints | None = None  # [N], as in a `Selection`
+    measures: Collection[str] = ()  # whose time it is charged
+    rivals: Floats | None = None  # [K, N], if it is the best of these credits in hindsight
 
     @staticmethod
     def of(selection: Selection, correct: Bools) -> "Outcome":
         refits = None if selection.refits is None else hits(selection.refits, correct).astype(float)
-        credit = selection.hits(correct).astype(float)
-        return Outcome(credit, selection.ran, selection.values, refits, selection.chosen)
+        credit, chosen = selection.hits(correct).astype(float), selection.chosen
+        return Outcome(credit, selection.ran, selection.values, refits, chosen, selection.measures)
+
+    @property
+    def options(self) -> Floats:
+        return self.credit[None] if self.rivals is None else self.rivals
 
     @property
     def by_fold(self) -> Floats:
@@ -80,18 +95,30 @@ class Outcome:
 
     def take(self, rows: Bools) -> "Outcome":
         """On some of the questions, for pairing."""
-        refits = None if self.refits is None else self.refits[:, rows]
-        return Outcome(self.credit[rows], self.ran[rows], refits=refits)
+        refits, rivals = (
+            one if one is None else one[:, rows] for one in (self.refits, self.rivals)
+        )
+        credit = self.credit[rows] if rivals is None else rivals[rivals.sum(axis=1).argmax()]
+        return Outcome(credit, self.ran[rows], refits=refits, rivals=rivals)
+
+    def interval(self) -> tuple[float, float]:
+        """The best of several may owe its place to luck, so its lower bound allows for them all."""
+        z = quantile_for(len(self.options))
+        low = mean_interval(self.credit, self.inflation, z)[0]
+        return low, mean_interval(self.credit, self.inflation)[1]
 
     def result(self, name: str, grid: Grid) -> StrategyResult:
-        interval = mean_interval(self.credit, self.inflation)
-        costs = mean_cost(grid, self.ran, REGISTERED.get(name, Strategy).reads)
-        return StrategyResult(name, float(self.credit.mean()), *interval, *costs)
+        costs = mean_cost(grid, self.ran, self.measures)
+        return StrategyResult(name, float(self.credit.mean()), *self.interval(), *costs)
 
-    def against(self, baseline: "Outcome", *, test: bool = True) -> Comparison:
+    def against(
+        self, baseline: "Outcome", *, test: bool = True, ceiling: float = 1.0
+    ) -> Comparison:
+        """`ceiling` is the highest accuracy that this strategy could have had."""
         differences = self.credit - baseline.credit
         inflation = variance_inflation(differences, self.by_fold - baseline.by_fold)
-        return compare(differences, inflation, test=test)
+        room = ceiling - float(baseline.credit.mean())
+        return compare_best(self.options, baseline.options, inflation, test=test, room=room)
 
 
 def outcomes(
@@ -101,52 +128,59 @@ def outcomes(
     tuned: bool,
     recipe: Recipe,
     calibration: Calibration | None = None,
+    scores: Sequence[str] = (),
 ) -> dict[str, Outcome | str]:
     """Each strategy's outcome, or the reason that it has none, in the report's order.
 
     Fitted strategies come from the calibration, or else are cross-fitted.
     """
     found: dict[str, Outcome | str] = {}
-    fixed = strategies.fixed_rules(grid.prompt_ids, grid.samples)
-    wanted = strategies.fitted(tuned)
-    for name in [*fixed, *(wanted if calibration else ())]:
+    fixed = strategies.fixed_rules(grid.prompt_ids, grid.samples, scores)
+    wanted = strategies.fitted(tuned, scores)
+    reasons = {} if calibration else strategies.obstacles(grid, recipe, scores)
+    trainings: dict[bytes, Training] = {}  # by fold, so that strategies can share a fit
+
+    def fit(name: str, part: Grid, right: Bools) -> dict[str, rules.Rule]:
+        training = trainings.setdefault(
+            part.source[0].tobytes(), Training(part, right, seed, recipe)
+        )
+        return {name: strategies.fit_rule(name, training)}
+
+    def select(name: str) -> Selection:
+        if name in wanted and calibration is None:
+            if name in reasons:
+                raise Unavailable(reasons[name])
+            return fitting.cross_fit(grid, correct, seed, partial(fit, name))[name]
+        rule = calibration.rule(name) if calibration and name in wanted else fixed[name]
+        rules.require_inputs(rule, grid)
+        return rules.apply(rule, grid)
+
+    for name in dict.fromkeys([*fixed, *wanted]):
         try:
-            rule = calibration.rule(name) if calibration and name in wanted else fixed[name]
-            rules.require_inputs(rule, grid)
-            found[name] = Outcome.of(rules.apply(rule, grid), correct)
+            found[name] = Outcome.of(select(name), correct)
         except Unavailable as error:
             found[name] = error.reason
-
-    if calibration is None:
-        reasons = strategies.obstacles(grid, recipe)
-        found |= {name: reasons[name] for name in wanted if name in reasons}
-        names = [name for name in wanted if name not in reasons]
-        selections = fitting.cross_fit(
-            grid,
-            correct,
-            seed,
-            partial(strategies.fit_rules, names=names, seed=seed, recipe=recipe),
-        )
-        found |= {name: Outcome.of(each, correct) for name, each in selections.items()}
-
-    for name, one in REGISTERED.items():
+    for name, one in strategies.listed().items():
         if issubclass(one, Yardstick):
-            found[name] = Outcome(*one.grade(correct))
-    return {name: found.get(name, "is skipped in the untuned report") for name in rows_of(grid)}
+            marks = one.grade(grid, correct, correct.astype(np.float64))
+            found[name] = Outcome(marks.credit, marks.ran, rivals=marks.rivals)
+    skipped = "is skipped in the untuned report"
+    return {name: found.get(name, skipped) for name in rows_of(grid, scores)}
 
 
-def mean_f1(name: str, outcome: Outcome, f1: Floats) -> float:
+def mean_f1(name: str, outcome: Outcome, grid: Grid, correct: Bools, f1: Floats) -> float:
     """Of a strategy's answers, given each job's [N, P]."""
     if outcome.chosen is None:
-        yardstick: Any = REGISTERED[name]
-        return float(yardstick.grade(f1)[0].mean())
+        yardstick: Any = strategies.named(name)
+        return float(yardstick.grade(grid, correct, f1).credit.mean())
     own = f1[np.arange(len(f1)), outcome.chosen]
     return float(np.where(outcome.chosen == NO_CHOICE, 0, own).mean())
 
 
-def rows_of(grid: Grid) -> list[str]:
+def rows_of(grid: Grid, scores: Sequence[str] = ()) -> list[str]:
     """The names in a report, in its order."""
-    return [*(f"prompt-{each}" for each in grid.prompt_ids), *strategies.listed(grid.samples)]
+    singles = (f"prompt-{each}" for each in grid.prompt_ids)
+    return [*singles, *strategies.listed(grid.samples, scores)]
 
 
 def graded_only(found: dict[str, Outcome | str]) -> dict[str, Outcome]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from orchestrator.errors import IapError
 from orchestrator.selection.baselines import GradedRun, grade_baseline
-from orchestrator.selection.estimator import DEFAULT_RECIPE
+from orchestrator.selection.estimator import recipe_for
 from orchestrator.selection.outcomes import Outcome, StrategyResult, graded_only, outcomes
 from orchestrator.selection.statistics import Comparison, corrected
 from orchestrator.selection.strategies import is_tested
@@ -20,7 +20,7 @@ class PairedStrategy:
     name: str
     first: StrategyResult
     second: StrategyResult
-    difference: Comparison | None  # second less first; None if either has only a reason
+    difference: Comparison | None  # second minus first; None if either has only a reason
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ def compare_runs(
     *,
     tuned: bool = True,
     pairs: Sequence[tuple[str, str]] = (),
+    scores: Sequence[str] = (),
 ) -> RunComparison:
     """Each run is cross-fitted on the shared questions alone, in the same folds.
 
@@ -59,7 +60,8 @@ def compare_runs(
             outcome, result = grade_baseline(run, own)
             return {result.name: result}, {result.name: outcome}
         grid = replace(run.grid.take(np.array(own)), questions=questions)
-        found = outcomes(grid, run.correct[own] & grid.answered, seed, tuned, DEFAULT_RECIPE)
+        correct, recipe = run.correct[own] & grid.answered, recipe_for(grid.measures)
+        found = outcomes(grid, correct, seed, tuned, recipe, scores=scores)
         results = {
             name: StrategyResult(name, reason=each)
             if isinstance(each, str)

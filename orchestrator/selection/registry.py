@@ -1,15 +1,18 @@
 """What a strategy says of itself. Every list of strategies is derived from these classes."""
 
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 
+from orchestrator.errors import IapError
 from orchestrator.measures import FLOWS
+from orchestrator.plugins import is_built_in, located, register
 from orchestrator.selection.estimator import Recipe
 from orchestrator.selection.grid import Bools, Floats, Grid, Unavailable
-from orchestrator.selection.scoring import require_flows
+from orchestrator.selection.scoring import Score, require_flows
 
 if TYPE_CHECKING:
     from orchestrator.selection.rules import Rule
@@ -50,8 +53,8 @@ class Strategy:
     ablation: ClassVar[str | None] = None  # its twin without flows, to be tested against
 
     def __init_subclass__(cls) -> None:
-        if "name" in vars(cls) and REGISTERED.setdefault(cls.name, cls) is not cls:
-            raise TypeError(f"There is already a strategy named {cls.name!r}. Choose another name.")
+        if "name" in vars(cls):
+            register(REGISTERED, cls.name, cls, "strategy")
 
     @classmethod
     def fit(cls, training: Training) -> "Rule":
@@ -73,19 +76,46 @@ class Strategy:
         return None
 
     @classmethod
+    def with_score(cls, score: Score) -> "type[Strategy] | None":
+        """The same strategy with another score than the paper's, if it judges jobs by a score."""
+        return None
+
+    @classmethod
     def check(cls, grid: Grid, recipe: Recipe) -> None:
         """Raise `Unavailable` unless it can be fitted on these labelled questions."""
         require_measures(grid, cls.reads)
         require_questions(grid, MIN_QUESTIONS_TUNED if cls.tuned else MIN_QUESTIONS)
 
 
+@dataclass(frozen=True, eq=False)
+class Marks:
+    """What a yardstick makes of a run."""
+
+    credit: Floats  # [N]
+    ran: Floats  # [N, P], the share of each job's cost that it bears
+    rivals: Floats | None = None  # [K, N]: the credits of which it took the best, in hindsight
+
+
 class Yardstick(Strategy):
     """A row of the report that is computed from the gold labels. It cannot choose an answer."""
 
+    tested: ClassVar[bool] = False  # It gets paired tests as well as intervals.
+
     @classmethod
-    def grade(cls, correct: Bools) -> tuple[Floats, Floats]:
-        """Each question's credit [N], and the share of each job's cost that it bears [N, P]."""
+    def grade(cls, grid: Grid, correct: Bools, credit: Floats) -> Marks:
+        """`credit` [N, P] is what each job earns: 1 if it is `correct`, or else its token F1."""
         raise NotImplementedError(f"{cls.name} must define `grade`.")
+
+
+@contextmanager
+def blaming(strategy: type[Strategy]) -> Iterator[None]:
+    """A fault in a user's own strategy costs a report that row, and no other."""
+    try:
+        yield
+    except Exception as error:
+        if is_built_in(strategy) or isinstance(error, IapError):
+            raise
+        raise Unavailable(f"raised {located(error)}") from error
 
 
 def require_measures(grid: Grid, names: Collection[str]) -> None:

@@ -10,9 +10,10 @@ import numpy as np
 from orchestrator.candidates import Candidate
 from orchestrator.errors import IapError
 from orchestrator.measures import FLOWS
+from orchestrator.plugins import register
 from orchestrator.selection.deciding import NO_CHOICE, Selection, highest
 from orchestrator.selection.grid import Floats, Grid, Ints
-from orchestrator.selection.registry import Strategy, require_measures
+from orchestrator.selection.registry import Strategy, blaming, require_measures
 from orchestrator.selection.statistics import quantiles
 
 KINDS: dict[str, type["Rule"]] = {}  # by the text that tells them apart in a calibration's JSON
@@ -28,11 +29,12 @@ class Rule(Strategy):
     prompts: tuple[int, ...]  # those that it may use, in the order that it tries them
 
     def __init_subclass__(cls) -> None:
-        kind = vars(cls).get("kind")
-        if (kind or "name" in vars(cls)) and (not kind or KINDS.setdefault(kind, cls) is not cls):
+        if kind := vars(cls).get("kind"):
+            register(KINDS, kind, cls, "kind of rule")
+        elif "name" in vars(cls):
             raise TypeError(
-                f"The rule {cls.__name__} needs a kind that no other rule has. Give it a field "
-                'such as `kind: Literal["my-rule"] = "my-rule"`.'
+                f"The rule {cls.__name__} needs a kind that no other rule has. Leave its name to "
+                "`@iapctl.strategy(NAME)`, which gives it one."
             )
         super().__init_subclass__()
 
@@ -51,7 +53,7 @@ class Rule(Strategy):
         return frozenset()
 
     def values(self, grid: Grid) -> Floats:
-        """[N, P]: what it judges each job by. -inf bars a job, and must bar an unanswered one."""
+        """[N, P]: what it judges each job by. NaN or -inf bars a job, as having no answer does."""
         return np.where(grid.answered, 1.0, -np.inf)
 
     def decide(self, answers: Ints, values: Floats) -> Selection:
@@ -87,11 +89,7 @@ class ThresholdRule(Rule):
     threshold: float | None  # With None, anything passes.
 
     def __post_init__(self) -> None:
-        if self.threshold is not None and not 0 <= self.threshold < math.inf:
-            raise IapError(
-                f"The threshold is {self.threshold}. Give a finite number of 0 or more; "
-                "a calibration's curve shows the useful range."
-            )
+        check_threshold(self.threshold)
 
     def variants(self, answers: Ints, values: Floats, steps: int) -> list[Self]:
         """The rule at a range of thresholds, which are compared with `values`."""
@@ -100,10 +98,24 @@ class ThresholdRule(Rule):
         return [replace(self, threshold=threshold) for threshold in thresholds]
 
 
+def check_threshold(threshold: float | None, signed: bool = False) -> None:
+    if threshold is not None and not (math.isfinite(threshold) and (signed or threshold >= 0)):
+        raise IapError(
+            f"The threshold is {threshold}. Give a finite number{' of 0 or more' * (not signed)}; "
+            "a calibration's curve shows the useful range."
+        )
+
+
 def decide(rule: Rule, own: Grid) -> Selection:
     """On a grid of the rule's own prompts. If no job has an answer, it may have no flows at all."""
-    values = rule.values(own) if own.answered.any() else np.full(own.answers.shape, -np.inf)
-    return rule.decide(own.answers, values)
+    with blaming(type(rule)):
+        values = np.full(own.answers.shape, -np.inf)
+        if own.answered.any():
+            given = np.asarray(rule.values(own), dtype=np.float64)
+            if given.shape != values.shape:
+                raise ValueError(f"`values` gave the shape {given.shape}, not {values.shape}")
+            values = np.where(own.answered & ~np.isnan(given), given, values)
+        return rule.decide(own.answers, values)
 
 
 def apply(rule: Rule, grid: Grid) -> Selection:
@@ -113,7 +125,7 @@ def apply(rule: Rule, grid: Grid) -> Selection:
     ran, values = np.zeros_like(grid.answered), np.full(grid.answers.shape, -np.inf)
     ran[:, columns], values[:, columns] = selection.ran, selection.values
     chosen = np.where(selection.chosen == NO_CHOICE, NO_CHOICE, columns[selection.chosen])
-    return Selection(chosen, ran, values)
+    return Selection(chosen, ran, values, measures=rule.measures)
 
 
 def fields_read(rule: Rule) -> frozenset[str]:

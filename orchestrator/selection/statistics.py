@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from statistics import NormalDist
 from typing import TypeVar
 
 import numpy as np
@@ -15,15 +16,20 @@ Z = 1.959963984540054  # the normal quantile at 1 - ALPHA / 2
 Z_POWER = 0.8416212335729143  # the normal quantile at 0.8
 
 
-def wilson(share: float, n: float) -> tuple[float, float]:
+def quantile_for(choices: int) -> float:
+    """Z, widened by Bonferroni's rule so that a bound holds for each of several choices at once."""
+    return Z if choices == 1 else -NormalDist().inv_cdf(ALPHA / 2 / choices)
+
+
+def wilson(share: float, n: float, z: float = Z) -> tuple[float, float]:
     """Wilson's 95% interval for a share of n > 0 trials."""
-    centre = (n * share + Z**2 / 2) / (n + Z**2)
-    half = Z * math.sqrt(n * share * (1 - share) + Z**2 / 4) / (n + Z**2)
+    centre = (n * share + z**2 / 2) / (n + z**2)
+    half = z * math.sqrt(n * share * (1 - share) + z**2 / 4) / (n + z**2)
     # At a share of 0 or 1, rounding could leave a bound on the wrong side of it.
     return min(max(centre - half, 0.0), share), max(min(centre + half, 1.0), share)
 
 
-def mean_interval(outcomes: Floats, inflation: float = 1.0) -> tuple[float, float]:
+def mean_interval(outcomes: Floats, inflation: float = 1.0, z: float = Z) -> tuple[float, float]:
     """A 95% interval for the mean of one or more outcomes in [0, 1]; Wilson's if all are 0 or 1.
 
     Fractions with mean m vary less than the m(1 - m) of 0/1 outcomes, and so are worth more
@@ -33,7 +39,7 @@ def mean_interval(outcomes: Floats, inflation: float = 1.0) -> tuple[float, floa
     padded = np.concatenate([outcomes, [0.0, 0.0, 1.0, 1.0]])
     mean = float(padded.mean())
     worth = mean * (1 - mean) / float(padded.var())
-    return wilson(float(outcomes.mean()), len(outcomes) * worth / inflation)
+    return wilson(float(outcomes.mean()), len(outcomes) * worth / inflation, z)
 
 
 def variance_inflation(outcomes: Floats, refits: Floats) -> float:
@@ -65,18 +71,20 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return adjusted
 
 
-def difference_interval(differences: Floats, inflation: float = 1.0) -> tuple[float, float]:
+def difference_interval(
+    differences: Floats, inflation: float = 1.0, z: float = Z
+) -> tuple[float, float]:
     """Bonett and Price's 95% interval for paired outcomes: Wald's, with one more win and loss."""
     padded = np.concatenate([differences, [-1.0, 1.0]])
     centre, half = (
         float(padded.mean()),
-        Z * float(padded.std()) / math.sqrt(len(padded) / inflation),
+        z * float(padded.std()) / math.sqrt(len(padded) / inflation),
     )
     return max(centre - half, -1.0), min(centre + half, 1.0)
 
 
-def detectable_gain(questions: float, disagreement: float) -> float | None:
-    """The smallest gain that McNemar's test finds 4 times in 5; None if even 100 points fail.
+def detectable_gain(questions: float, disagreement: float, room: float = 1.0) -> float | None:
+    """The smallest gain that McNemar's test finds 4 times in 5; None if that is over `room`.
 
     Connor's normal approximation, with a continuity correction for the exact test. Strategies
     disagree on at least as large a share of questions as one gains over the other.
@@ -84,13 +92,13 @@ def detectable_gain(questions: float, disagreement: float) -> float | None:
     gains = np.linspace(0, 1, 10_001)[1:]
     differ = np.maximum(disagreement, gains)
     noise = Z * np.sqrt(differ) + Z_POWER * np.sqrt(differ - gains**2)
-    found = gains * questions - 1 >= noise * math.sqrt(questions)
+    found = (gains * questions - 1 >= noise * math.sqrt(questions)) & (gains <= room)
     return round(float(gains[found.argmax()]), 4) if found.any() else None
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """A strategy less a baseline, on the same questions. Only right-or-wrong ones are tested."""
+    """A strategy minus a baseline, on the same questions. Only right-or-wrong ones are tested."""
 
     questions: int
     difference: float
@@ -99,10 +107,12 @@ class Comparison:
     won: int | None = None
     lost: int | None = None
     p_value: float | None = None  # exact McNemar
-    p_cross_fit: float | None = None  # the same, allowing for variance_inflation
+    p_cross_fit: float | None = None  # the same, allowing for cross-fitting or for hindsight
     p_adjusted: float | None = None  # p_cross_fit after Holm's correction within its family
     detectable: float | None = None  # see detectable_gain
     inflation: float = 1.0  # see variance_inflation
+    # If the baseline is the best of several prompts: the questions won and lost against each.
+    by_prompt: tuple[tuple[int, int], ...] = ()
 
     @property
     def significant(self) -> bool:
@@ -110,32 +120,101 @@ class Comparison:
         return self.p_adjusted is not None and self.p_adjusted < ALPHA
 
 
-def compare(differences: Floats, inflation: float = 1.0, *, test: bool = True) -> Comparison:
-    """From each question's credit less the baseline's."""
+def compare(
+    differences: Floats, inflation: float = 1.0, *, test: bool = True, room: float = 1.0
+) -> Comparison:
+    """From each question's credit minus the baseline's. `room` is the largest possible gain."""
     n = len(differences)
     interval = difference_interval(differences, inflation)
     paired = Comparison(n, float(differences.mean()), *interval, inflation=inflation)
     if not test:
         return paired
-    won, lost = int((differences > 0).sum()), int((differences < 0).sum())
+    won, lost = _counts(differences)
     return replace(
         paired,
         won=won,
         lost=lost,
         p_value=mcnemar(won, lost),
-        p_cross_fit=max(mcnemar(won, lost), mcnemar(won / inflation, lost / inflation)),
-        detectable=detectable_gain(n / inflation, (won + lost) / n),
+        p_cross_fit=_allowing(won, lost, inflation),
+        detectable=detectable_gain(n / inflation, (won + lost) / n, room),
     )
 
 
+def compare_best(
+    ours: Floats,
+    theirs: Floats,
+    inflation: float = 1.0,
+    *,
+    test: bool = True,
+    room: float = 1.0,
+    choices: int | None = None,
+) -> Comparison:
+    """The best of some credits [A, N] minus the best of others [B, N], both chosen in hindsight.
+
+    To be ahead, one of ours must beat every one of theirs. Beating them all needs no correction,
+    but having A chances at it does. To be behind is the same with the sides exchanged. `choices`
+    replaces B where the rows are only those of many that can matter.
+    """
+    best = ours[ours.sum(axis=1).argmax()] - theirs[theirs.sum(axis=1).argmax()]
+    paired = compare(best, inflation, test=test, room=room)
+    our_choices, their_choices = len(ours), choices or len(theirs)
+    if our_choices == their_choices == 1:
+        return paired
+    table = [[one - other for other in theirs] for one in ours]
+
+    def bounds(side: int, chances: int) -> Floats:
+        z = quantile_for(chances)
+        return np.array([[difference_interval(d, inflation, z)[side] for d in r] for r in table])
+
+    low = float(bounds(0, our_choices).min(axis=1).max())
+    high = float(bounds(1, their_choices).max(axis=0).min())
+    paired = replace(paired, ci_low=low, ci_high=high)
+    if not test:
+        return paired
+    counts = [[_counts(differences) for differences in row] for row in table]
+    p_values = np.array([[_allowing(*pair, inflation) for pair in row] for row in counts])
+    leads = np.array([[won - lost for won, lost in row] for row in counts])
+    ahead = our_choices * np.where(leads > 0, p_values, 1).max(axis=1).min()
+    behind = their_choices * np.where(leads < 0, p_values, 1).max(axis=0).min()
+    by_prompt = tuple(counts[0]) if our_choices == 1 else ()
+    return replace(paired, p_cross_fit=float(min(ahead, behind, 1)), by_prompt=by_prompt)
+
+
 def pooled(parts: Sequence[Comparison]) -> Comparison:
-    """One tested comparison over the questions of several, which must share none."""
-    won, lost = sum(one.won or 0 for one in parts), sum(one.lost or 0 for one in parts)
-    same = sum(one.questions for one in parts) - won - lost
+    """One tested comparison over the questions of several, which must share none.
+
+    Where the baseline is the best prompt in hindsight, each part has its own best.
+    """
+    totals = [(0, 0)]
+    for one in parts:
+        options = one.by_prompt or [(one.won or 0, one.lost or 0)]
+        totals = _hardest({(a + won, b + lost) for a, b in totals for won, lost in options})
+    n = sum(one.questions for one in parts)
     # A part's share of the variance is its share of the disagreements.
-    excess = sum((one.inflation - 1) * ((one.won or 0) + (one.lost or 0)) for one in parts)
-    differences = np.repeat([1.0, -1.0, 0.0], [won, lost, same])
-    return compare(differences, 1 + excess / max(1, won + lost))
+    shares = [(one.won or 0) + (one.lost or 0) for one in parts]
+    excess = sum((one.inflation - 1) * share for one, share in zip(parts, shares, strict=True))
+    theirs = [np.repeat([-1.0, 1.0, 0.0], [won, lost, n - won - lost]) for won, lost in totals]
+    choices = math.prod(len(one.by_prompt) or 1 for one in parts)
+    inflation = 1 + excess / max(1, sum(shares))
+    paired = compare_best(np.zeros((1, n)), np.array(theirs), inflation, choices=choices)
+    return replace(paired, detectable=None, by_prompt=())
+
+
+def _hardest(counts: Collection[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Of pairs (won, lost), those for which no other has as few wins and as many losses."""
+    kept: list[tuple[int, int]] = []
+    for won, lost in sorted(counts, key=lambda pair: (pair[0], -pair[1])):
+        if not kept or lost > kept[-1][1]:
+            kept.append((won, lost))
+    return kept
+
+
+def _counts(differences: Floats) -> tuple[int, int]:
+    return int((differences > 0).sum()), int((differences < 0).sum())
+
+
+def _allowing(won: int, lost: int, inflation: float) -> float:
+    return max(mcnemar(won, lost), mcnemar(won / inflation, lost / inflation))
 
 
 Key = TypeVar("Key")

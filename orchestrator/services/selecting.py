@@ -7,7 +7,7 @@ from orchestrator.errors import NotFound
 from orchestrator.reporting import reports
 from orchestrator.selection import Overrides, StrategyResult, choose, fields_read, grade
 from orchestrator.selection.evaluation import count_left_out, left_out_notes
-from orchestrator.selection.strategies import DEFAULT_STRATEGY
+from orchestrator.selection.strategies import DEFAULT_STRATEGY, scores_in, with_score
 from orchestrator.store import calibrations, grades, grids, runs, selections
 from orchestrator.store.database import Database
 from orchestrator.store.selections import StoredChoice, StoredSelection, StrategySpec
@@ -34,11 +34,14 @@ def select(
     strategy: str | None = None,
     calibration: str | None = None,
     overrides: Overrides | None = None,
+    score: str | None = None,
 ) -> Selected:
     """Selecting again with the same arguments brings the stored rows up to date.
 
     A live run has one selection, which it made as it went.
     """
+    if score is not None:
+        strategy = with_score(strategy or DEFAULT_STRATEGY, score)
     chooser = StrategySpec.of(strategy or DEFAULT_STRATEGY, calibration, overrides)
     with database.snapshot() as connection:
         run = runs.get_run(connection, name)
@@ -59,6 +62,7 @@ def select(
         seen = calibrations.fitted_on(connection, calibration, graded.grid.questions)
 
     grid, labelled = graded.grid, graded.labelled
+    reports.check_signals(f"Run {name!r}", grid, scores_in([chooser.strategy]))
     choices = dict(enumerate(choose(rule, grid))) if len(grid) else {}
     grades.grade_due(database, name)
     with database.transaction() as connection:

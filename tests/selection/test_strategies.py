@@ -7,8 +7,9 @@ from orchestrator.selection import deciding
 from orchestrator.selection.deciding import NO_CHOICE
 from orchestrator.selection.rules import apply
 from orchestrator.selection.scoring import PAPER, Score
-from orchestrator.selection.strategies.controls import Confidence, SinglePrompt, Vote
+from orchestrator.selection.strategies.controls import Confidence, SinglePrompt
 from orchestrator.selection.strategies.iap import Substitution, TopVote
+from orchestrator.selection.strategies.votes import Vote
 from tests.selection.grids import full, grid_of
 
 NAN = float("nan")

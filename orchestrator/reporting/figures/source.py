@@ -25,7 +25,7 @@ _BYTES_AT_ONCE = 2**23  # of flows
 class Source:
     """`tuned` says whether to fit the tuned and learned strategies; None leaves it to the run's
     size. `jobs` are the token map's, in place of a right and a wrong one. `rivals` name the
-    baselines to show, in place of those that suit the run."""
+    baselines to show, in place of those that suit the run. `scores` are as for a report."""
 
     def __init__(
         self,
@@ -36,9 +36,10 @@ class Source:
         tuned: bool | None = None,
         jobs: Sequence[int] = (),
         rivals: Sequence[str] | None = None,
+        scores: Sequence[str] = (),
     ) -> None:
         self.database, self.calibration, self.jobs = database, calibration, jobs
-        self._tuned, self._rivals = tuned, rivals
+        self._tuned, self._rivals, self.scores = tuned, rivals, tuple(scores)
         self._means: dict[Level, dict[bool, GroupMeans]] = {}
         with database.snapshot() as connection:
             self.run = runs.get_run(connection, name)
@@ -99,7 +100,13 @@ class Source:
     @cached_property
     def report(self) -> reports.Report:
         return reports.report(
-            self.database, self.run.name, self.calibration, self.tuned, self._rivals
+            self.database,
+            self.run.name,
+            self.calibration,
+            self.tuned,
+            self._rivals,
+            None,
+            self.scores,
         )
 
     def means(self, level: Level, log_odds: bool) -> GroupMeans:

@@ -12,8 +12,9 @@ from orchestrator.selection import StrategyResult, grade
 from orchestrator.selection.calibration import CURVE_STEPS
 from orchestrator.selection.evaluation import unseen
 from orchestrator.selection.fitting import fit_threshold
-from orchestrator.selection.registry import MIN_QUESTIONS
-from orchestrator.selection.scoring import PAPER, require_flows
+from orchestrator.selection.registry import MIN_QUESTIONS, require_measures
+from orchestrator.selection.scoring import PAPER, Score
+from orchestrator.selection.strategies import with_score
 from orchestrator.selection.strategies.iap import Substitution
 from orchestrator.store import calibrations
 
@@ -42,7 +43,13 @@ def accuracy(source: Source, log_odds: bool = False) -> Record:
     if not report.finished:
         note += f" Unfinished run: {report.complete:,} of {report.instances:,} questions."
     rows = (
-        {"strategy": one.name, **_figures(one, one.questions or report.questions)} for one in graded
+        {
+            "strategy": one.name,
+            **_figures(one, one.questions or report.questions),
+            "control": one.name == report.control,
+            "found_nothing": bool(one.search and one.search.found_nothing),
+        }
+        for one in graded
     )
     return Record.of_rows(rows, note)
 
@@ -61,7 +68,12 @@ def against_time(source: Source, log_odds: bool = False) -> Record:
 
 
 def threshold_curve(source: Source, log_odds: bool = False) -> Record:
-    """IAP-ss at many thresholds, on questions that the calibration, if any, has not seen."""
+    """IAP-ss at many thresholds, on questions that the calibration, if any, has not seen.
+
+    It has the first of the source's scores, or else the paper's.
+    """
+    score = Score(name=source.scores[0]) if source.scores else PAPER
+    strategy = with_score("iap-ss", score.name)
     stored, name = source.stored, source.run.name
     counted = stored.labelled & source.complete
     rule = None
@@ -70,7 +82,7 @@ def threshold_curve(source: Source, log_odds: bool = False) -> Record:
             _, fitted = calibrations.get_calibration(connection, source.calibration)
             seen = calibrations.fitted_on(connection, source.calibration, stored.grid.questions)
             calibrations.notices_for(connection, source.calibration, source.run.model, None, {})
-        counted, rule = unseen(stored.grid, counted, seen), fitted.rule("iap-ss")
+        counted, rule = unseen(stored.grid, counted, seen), fitted.rule(strategy)
     grid, correct = stored.grid.graded(stored.correct, counted)
     if (distinct := len(np.unique(grid.questions))) < MIN_QUESTIONS:
         unfitted = " that the calibration was not fitted on" if rule else ""
@@ -78,18 +90,22 @@ def threshold_curve(source: Source, log_odds: bool = False) -> Record:
             f"The calibration curve needs {MIN_QUESTIONS} labelled questions{unfitted}, and run "
             f"{name!r} has {distinct}. Submit more questions with gold labels."
         )
-    require_flows(grid)
-    scores = PAPER.of(grid)
+    require_measures(grid, score.measures)
+    scores = score.of(grid)
     if isinstance(rule, Substitution):
         note = f"The threshold is calibration {source.calibration}'s, from other questions."
     else:
-        rule = Substitution(grid.prompt_ids, fit_threshold(scores, correct))
+        rule = Substitution(grid.prompt_ids, fit_threshold(scores, correct), score)
         note = "The threshold was fitted on these questions, which flatters its accuracy here."
     variants = rule.variants(grid.answers, scores, 2 * CURVE_STEPS)
     steps = (one.threshold for one in variants if one.threshold is not None)
     rows = []
-    for threshold in sorted({*steps, rule.threshold or 0.0}):
-        own = threshold == (rule.threshold or 0.0)
+    # A score of flows is never below 0, so there that threshold stands for "any score passes".
+    anything = 0.0 if score.of_flows else -np.inf
+    fitted_at = anything if rule.threshold is None else rule.threshold
+    note += "" if score == PAPER else f" The score is {score.name}."
+    for threshold in sorted({*steps, fitted_at}):
+        own = threshold == fitted_at
         varied = rule if own else replace(rule, threshold=threshold)
         questions, result = grade("iap-ss", varied, grid, correct, np.ones(len(grid), dtype=bool))
         rows.append({"threshold": threshold, "fitted": own, **_figures(result, questions)})

@@ -1,13 +1,16 @@
 """The strategies. Every module in this folder is imported, so a new one is one new file here."""
 
 import pkgutil
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
 from importlib import import_module
 
+from orchestrator.errors import IapError
 from orchestrator.selection.estimator import Recipe
 from orchestrator.selection.grid import Bools, Grid, Unavailable
-from orchestrator.selection.registry import REGISTERED, Strategy, Training, Yardstick
+from orchestrator.selection.registry import REGISTERED, Strategy, Training, Yardstick, blaming
 from orchestrator.selection.rules import Rule
+from orchestrator.selection.scoring import PAPER_NAME, Score
 from orchestrator.selection.strategies.controls import SinglePrompt
 
 DEFAULT_STRATEGY = "iap-mv"
@@ -16,45 +19,90 @@ for _module in pkgutil.iter_modules(__path__, f"{__name__}."):
     import_module(_module.name)
 
 
-def listed(samples: int | None = None) -> dict[str, type[Strategy]]:
+def listed(samples: int | None = None, scores: Sequence[str] = ()) -> dict[str, type[Strategy]]:
     """By name, in the order of a report, where they follow the single prompts.
 
-    With `samples`, only those that suit a run with so many of each prompt.
+    With `samples`, only those that suit a run with so many of each prompt. Each of the `scores`
+    adds the strategies that can judge jobs by it, such as `iap-mv:NAME`.
     """
-    ordered = sorted(REGISTERED.items(), key=lambda entry: (entry[1].place, entry[0]))
-    return {name: one for name, one in ordered if samples is None or one.suits(samples)}
+    own = sorted(REGISTERED.values(), key=lambda one: (one.place, one.name))
+    scored = [_with_score(one, score) for score in scores if score != PAPER_NAME for one in own]
+    ordered = sorted([*own, *filter(None, scored)], key=_place)
+    return {one.name: one for one in ordered if samples is None or one.suits(samples)}
 
 
-def fitted(tuned: bool = True) -> list[str]:
+def _place(strategy: type[Strategy]) -> int:
+    """The strategies of other scores stand together, after the paper's."""
+    return REGISTERED[DEFAULT_STRATEGY].place if ":" in strategy.name else strategy.place
+
+
+@lru_cache(maxsize=256)
+def _with_score(strategy: type[Strategy], score: str) -> type[Strategy] | None:
+    return strategy.with_score(Score(name=score))
+
+
+def scores_in(names: Iterable[str]) -> list[str]:
+    """The scores that some strategies' names mention."""
+    return list(dict.fromkeys(score for name in names if (score := name.partition(":")[2])))
+
+
+def named(name: str) -> type[Strategy]:
+    """A name that is no strategy's, such as a single prompt's, gets the base class's defaults."""
+    base, scored, score = name.partition(":")
+    strategy = REGISTERED.get(base, Strategy)
+    return (_with_score(strategy, score) or Strategy) if scored else strategy
+
+
+def with_score(name: str, score: str | None) -> str:
+    """The name of a strategy once it judges jobs by a `score`."""
+    if score in (None, PAPER_NAME) or name.endswith(f":{score}"):
+        return name
+    if named(f"{name}:{score}") is Strategy:
+        raise IapError(f"{name} does not judge jobs by a score. Use iap-mv or iap-ss with --score.")
+    return f"{name}:{score}"
+
+
+def fitted(tuned: bool = True, scores: Sequence[str] = ()) -> list[str]:
     """The names of those that are fitted; without `tuned`, of those that are fitted quickly."""
-    return [name for name, one in listed().items() if one.is_fitted() and (tuned or not one.tuned)]
+    every = listed(scores=scores).items()
+    return [name for name, one in every if one.is_fitted() and (tuned or not one.tuned)]
 
 
 def is_tested(name: str) -> bool:
-    return not issubclass(REGISTERED.get(name, Strategy), Yardstick)
+    strategy = named(name)
+    return not issubclass(strategy, Yardstick) or strategy.tested
 
 
-def fixed_rules(prompt_ids: tuple[int, ...], samples: int | None = None) -> dict[str, Rule]:
+def fixed_rules(
+    prompt_ids: tuple[int, ...], samples: int | None = None, scores: Sequence[str] = ()
+) -> dict[str, Rule]:
     """Each single prompt, and the strategies that need no fitting."""
     singles: dict[str, Rule] = {f"prompt-{each}": SinglePrompt((each,)) for each in prompt_ids}
-    return singles | {
-        name: rule for name, one in listed(samples).items() if (rule := one.unfitted(prompt_ids))
-    }
+    every = listed(samples, scores).items()
+    return singles | {name: rule for name, one in every if (rule := one.unfitted(prompt_ids))}
 
 
-def obstacles(grid: Grid, recipe: Recipe) -> dict[str, str]:
+def obstacles(grid: Grid, recipe: Recipe, scores: Sequence[str] = ()) -> dict[str, str]:
     """The reason for each fitted strategy that cannot be fitted on these labelled questions."""
     reasons = {}
-    for name in fitted():
+    for name in fitted(scores=scores):
         try:
-            REGISTERED[name].check(grid, recipe)
+            named(name).check(grid, recipe)
         except Unavailable as error:
             reasons[name] = error.reason
     return reasons
+
+
+def fit_rule(name: str, training: Training) -> Rule:
+    with blaming(strategy := named(name)):
+        rule = strategy.fit(training)
+        if not isinstance(rule, Rule):
+            raise TypeError("`fit` must return a rule, such as cls(training.grid.prompt_ids)")
+    return rule
 
 
 def fit_rules(
     grid: Grid, correct: Bools, names: Collection[str], seed: int, recipe: Recipe
 ) -> dict[str, Rule]:
     training = Training(grid, correct, seed, recipe)
-    return {name: REGISTERED[name].fit(training) for name in names}
+    return {name: fit_rule(name, training) for name in names}

@@ -1,4 +1,4 @@
-"""What IAP is compared with: single prompts, a plain vote, confidence, chance and the ceiling."""
+"""What IAP is compared with: single prompts, confidence, chance and the ceiling."""
 
 import math
 from dataclasses import dataclass
@@ -9,15 +9,17 @@ import numpy as np
 from orchestrator.selection import deciding, fitting
 from orchestrator.selection.deciding import Selection
 from orchestrator.selection.grid import Bools, Floats, Grid, Ints
-from orchestrator.selection.registry import Training, Yardstick
+from orchestrator.selection.registry import Marks, Training, Yardstick
 from orchestrator.selection.rules import Rule
+
+HINDSIGHT, BEST_PROMPT = "best-in-hindsight", "best-prompt"
 
 
 @dataclass(frozen=True)
 class SinglePrompt(Rule):
     """The first sample of one prompt. Each `prompt-N` is such a rule too."""
 
-    name, place, by_subject = "best-prompt", 10, True
+    name, place, by_subject = BEST_PROMPT, 10, True
 
     kind: Literal["single-prompt"] = "single-prompt"
 
@@ -35,47 +37,30 @@ class SinglePrompt(Rule):
         return f"prompt {self.prompts[0]}"
 
 
+class BestInHindsight(Yardstick):
+    """The paper's own control: the prompt that did best on the very questions it is graded on."""
+
+    name, place, tested = HINDSIGHT, 5, True
+
+    @classmethod
+    def grade(cls, grid: Grid, correct: Bools, credit: Floats) -> Marks:
+        best = best_column(grid, correct)
+        ran = np.zeros(correct.shape)
+        ran[:, best] = 1
+        return Marks(credit[:, best], ran, credit[:, : len(grid.prompt_ids)].T)
+
+
+def best_column(grid: Grid, correct: Bools) -> int:
+    """Among each prompt's first sample, which is what the rows `prompt-N` show."""
+    return int(correct[:, : len(grid.prompt_ids)].sum(axis=0).argmax())
+
+
 class Random(Yardstick):
     name, place = "random", 20
 
     @classmethod
-    def grade(cls, correct: Bools) -> tuple[Floats, Floats]:
-        return correct.mean(axis=1), np.ones(correct.shape) / correct.shape[1]
-
-
-@dataclass(frozen=True)
-class Vote(Rule):
-    name, place, by_subject = "vote", 30, True
-
-    kind: Literal["vote"] = "vote"
-
-    def decide(self, answers: Ints, values: Floats) -> Selection:
-        return deciding.weighted_vote(answers, values)
-
-    def voters(self, values: Floats) -> list[int]:
-        return deciding.unbarred(values)
-
-    def why(self, answers: Ints, values: Floats, chosen: int) -> str:
-        votes, rival = deciding.tally(answers, values, chosen)
-        tie = "; the tie went to the earliest prompt" if votes == rival else ""
-        return f"Of {(answers >= 0).sum()} answers, {votes:.0f} agreed{tie}."
-
-
-@dataclass(frozen=True)
-class SelfConsistency(Vote):
-    """The vote among the samples of a run's first prompt (Wang et al., 2023)."""
-
-    name, place, by_subject = "self-consistency", 31, True
-
-    kind: Literal["self-consistency"] = "self-consistency"  # type: ignore[assignment]
-
-    @classmethod
-    def unfitted(cls, prompts: tuple[int, ...], threshold: float | None = None) -> Rule:
-        return cls(prompts[:1])
-
-    @classmethod
-    def suits(cls, samples: int) -> bool:
-        return samples > 1
+    def grade(cls, grid: Grid, correct: Bools, credit: Floats) -> Marks:
+        return Marks(credit.mean(axis=1), np.ones(correct.shape) / correct.shape[1])
 
 
 @dataclass(frozen=True)
@@ -85,8 +70,7 @@ class Confidence(Rule):
     kind: Literal["confidence"] = "confidence"
 
     def values(self, grid: Grid) -> Floats:
-        known = grid.answered & ~np.isnan(grid.logprob)
-        return np.where(known, grid.logprob.astype(np.float64), -np.inf)
+        return grid.known_logprob()
 
     def why(self, answers: Ints, values: Floats, chosen: int) -> str:
         chance = math.exp(values[chosen])
@@ -97,5 +81,5 @@ class Oracle(Yardstick):
     name, place, by_subject = "oracle", 100, True
 
     @classmethod
-    def grade(cls, correct: Bools) -> tuple[Floats, Floats]:
-        return correct.max(axis=1).astype(np.float64), np.ones(correct.shape)
+    def grade(cls, grid: Grid, correct: Bools, credit: Floats) -> Marks:
+        return Marks(credit.max(axis=1), np.ones(correct.shape))

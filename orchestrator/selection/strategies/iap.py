@@ -1,7 +1,8 @@
 """The paper's two strategies, which judge a job by its score."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 
@@ -10,26 +11,26 @@ from orchestrator.measures import FLOWS
 from orchestrator.selection import deciding, fitting
 from orchestrator.selection.deciding import TOP_K, Selection
 from orchestrator.selection.grid import Floats, Grid, Ints
-from orchestrator.selection.registry import Training
-from orchestrator.selection.rules import Rule, ThresholdRule
+from orchestrator.selection.registry import Strategy, Training
+from orchestrator.selection.rules import Rule, ThresholdRule, check_threshold
 from orchestrator.selection.scoring import PAPER, Score
 
 
-@dataclass(frozen=True)
-class Substitution(ThresholdRule):
-    name, place, reads, by_subject = "iap-ss", 50, (FLOWS,), True
+class _Scoring(Rule):
+    """The class's own `score` is the one that it gives to its rules."""
 
-    score: Score = PAPER
-    kind: Literal["substitution"] = "substitution"
+    score: Score
 
     @classmethod
-    def fit(cls, training: Training) -> Rule:
-        grid = training.grid
-        return cls(grid.prompt_ids, fitting.fit_threshold(PAPER.of(grid), training.correct))
+    def with_score(cls, score: Score) -> type[Strategy]:
+        variant: Any = type(cls.__name__, (cls,), {"score": score, "__module__": __name__})
+        # Named only now, so that it is not registered: only the reports that ask for it have it.
+        variant.name, variant.reads = f"{cls.name}:{score.name}", score.measures
+        return cast(type[Strategy], variant)
 
-    @classmethod
-    def unfitted(cls, prompts: tuple[int, ...], threshold: float | None = None) -> Rule | None:
-        return None if threshold is None else cls(prompts, threshold)
+    @property
+    def measures(self) -> Collection[str]:
+        return self.score.measures
 
     @property
     def fields(self) -> frozenset[str]:
@@ -37,6 +38,27 @@ class Substitution(ThresholdRule):
 
     def values(self, grid: Grid) -> Floats:
         return self.score.of(grid)
+
+
+@dataclass(frozen=True)
+class Substitution(_Scoring, ThresholdRule):
+    name, place, reads, by_subject = "iap-ss", 50, (FLOWS,), True
+
+    score: Score = PAPER
+    kind: Literal["substitution"] = "substitution"
+
+    def __post_init__(self) -> None:
+        check_threshold(self.threshold, signed=not self.score.of_flows)
+
+    @classmethod
+    def fit(cls, training: Training) -> Rule:
+        grid, score = training.grid, cls.score
+        threshold = fitting.fit_threshold(score.of(grid), training.correct)
+        return Substitution(grid.prompt_ids, threshold, score)
+
+    @classmethod
+    def unfitted(cls, prompts: tuple[int, ...], threshold: float | None = None) -> Rule | None:
+        return None if threshold is None else Substitution(prompts, threshold, cls.score)
 
     def decide(self, answers: Ints, values: Floats) -> Selection:
         threshold = -np.inf if self.threshold is None else self.threshold
@@ -60,7 +82,7 @@ class Substitution(ThresholdRule):
 
 
 @dataclass(frozen=True)
-class TopVote(Rule):
+class TopVote(_Scoring):
     """With fewer than k scores, all vote."""
 
     name, place, reads, by_subject = "iap-mv", 51, (FLOWS,), True
@@ -73,12 +95,9 @@ class TopVote(Rule):
         if self.k < 1:
             raise IapError(f"k is {self.k}. Let 1 or more prompts vote.")
 
-    @property
-    def fields(self) -> frozenset[str]:
-        return self.score.fields
-
-    def values(self, grid: Grid) -> Floats:
-        return self.score.of(grid)
+    @classmethod
+    def unfitted(cls, prompts: tuple[int, ...], threshold: float | None = None) -> Rule:
+        return TopVote(prompts, score=cls.score)
 
     def decide(self, answers: Ints, values: Floats) -> Selection:
         return deciding.top_vote(answers, values, self.k)

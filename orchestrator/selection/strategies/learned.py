@@ -10,7 +10,7 @@ from orchestrator.measures import FLOWS
 from orchestrator.selection import deciding, fitting
 from orchestrator.selection.deciding import Selection
 from orchestrator.selection.estimator import Estimator, Recipe, fit_estimator
-from orchestrator.selection.grid import Bools, Floats, Grid, Ints
+from orchestrator.selection.grid import Bools, Floats, Grid, Ints, Unavailable
 from orchestrator.selection.registry import (
     MIN_QUESTIONS_TUNED,
     Strategy,
@@ -38,6 +38,8 @@ class _Learned(Strategy):
 
     @classmethod
     def check(cls, grid: Grid, recipe: Recipe) -> None:
+        if FLOWS not in cls.reads and not recipe.uses_flows:
+            raise Unavailable("would be the same as its twin, which has no flows either")
         require_measures(grid, cls._recipe(recipe).measures)
         require_questions(grid, MIN_QUESTIONS_TUNED)
         for field in sorted(cls._recipe(recipe).fields):
@@ -112,7 +114,8 @@ class WeightedVote(_Weighing):
         return f"The answer had a weight of {weight:.3g}, against {rival:.3g} for the next."
 
     def describe(self) -> str:
-        return f"weights from {', '.join(self.estimator.recipe.features)} and the prompt"
+        recipe = self.estimator.recipe
+        return f"weights from {', '.join([*recipe.features, *recipe.signals])} and the prompt"
 
 
 class SettlingWithoutFlows(_Learned):

@@ -16,6 +16,7 @@ from orchestrator.reporting.evidence import load_sample
 from orchestrator.reporting.figures import Source, figures_of
 from orchestrator.reporting.json_values import as_json
 from orchestrator.reporting.reports import Report
+from orchestrator.reporting.typesetting import claims_markdown
 from orchestrator.services.experiment.config import Cell, Config
 from orchestrator.services.experiment.exports import check_exports
 from orchestrator.services.experiment.running import calibration_of, statuses
@@ -45,7 +46,7 @@ def write_results(
         "table-1.tex": tables.latex(reports),
         "table-2.md": tables.markdown(reports, groups=True),
         "table-2.tex": tables.latex(reports, groups=True),
-        "claims.md": "\n\n".join(tables.claims_markdown(*pair) for pair in claims.items()),
+        "claims.md": "\n\n".join(claims_markdown(*pair) for pair in claims.items()),
         "claims.json": as_json(rows),
         "reports.json": as_json(reports),
     }

@@ -1,0 +1,180 @@
+"""Commands that compare strategies: on the lab's runs, and on any table of answers."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cli.options import BaselineOption, UntunedOption
+from cli.output import Format
+from cli.report import print_reports
+from cli.selection import AnswerKind
+from cli.signals import LearnFromOption, ScoreOption, split_names
+from cli.terminal import open_lab, say, write
+from orchestrator import services
+from orchestrator.errors import IapError
+
+if TYPE_CHECKING:
+    from orchestrator.reporting.reports import Report
+
+app = typer.Typer()
+
+
+class ReportFormat(StrEnum):
+    table = "table"
+    json = "json"
+    csv = "csv"
+    markdown = "markdown"
+    latex = "latex"
+
+
+StyleOption = Annotated[
+    ReportFormat,
+    typer.Option("--format", help="markdown and latex give one table, with a column for each."),
+]
+DetailsOption = Annotated[
+    bool, typer.Option("--details", help="Add tests, AUROCs, prompt groups and subjects.")
+]
+RowOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--row",
+        "--rows",
+        metavar="NAME[=LABEL]",
+        help="In markdown and latex, show only this strategy, under this label. Repeat it for "
+        "more rows. The name `prompts` stands for every single prompt.",
+    ),
+]
+PromptTextOption = Annotated[
+    bool, typer.Option("--prompt-text", help="In markdown and latex, show prompts by their text.")
+]
+
+
+@app.command()
+def report(
+    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="One run's name, or more.")],
+    calibration: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[RUN=]C",
+            help="Take fitted strategies from this calibration. Repeat it as RUN=C to give each "
+            "run its own.",
+        ),
+    ] = None,
+    untuned: UntunedOption = False,
+    baseline: BaselineOption = None,
+    score: ScoreOption = None,
+    learn_from: LearnFromOption = None,
+    details: DetailsOption = False,
+    by: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="Add the accuracy for each value of this column."),
+    ] = None,
+    style: StyleOption = ReportFormat.table,
+    row: RowOption = None,
+    prompt_text: PromptTextOption = False,
+) -> None:
+    """Compare the strategies on a run, or on several.
+
+    Runs that differ only in a seed also get their mean and standard deviation.
+    """
+    _check_style(style, by, row, prompt_text)
+    made = services.comparing.reports(
+        *(open_lab().database, runs),
+        services.comparing.calibrations_by_run(runs, calibration or ()),
+        *(not untuned, baseline, by, split_names(score) or (), split_names(learn_from)),
+    )
+    _print(made, style, details, by, row, prompt_text)
+
+
+@app.command()
+def evaluate(
+    files: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="FILE...",
+            help="A table with the columns question, answer and gold, and prompt or sample or "
+            "both.",
+        ),
+    ],
+    score: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COLUMN",
+            help="A column to use as a score; repeat it for more, or give none. Default: every "
+            "column of numbers that has no other meaning.",
+        ),
+    ] = None,
+    kind: Annotated[
+        AnswerKind | None,
+        typer.Option(help="Read the answers as this kind. Default: compare them as text."),
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, help="The seed of cross-fitting.")] = 0,
+    untuned: UntunedOption = False,
+    encoding: Annotated[str, typer.Option(help="The encoding of the files.")] = "utf-8",
+    details: DetailsOption = False,
+    by: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="Add the accuracy for each value of this column."),
+    ] = None,
+    style: StyleOption = ReportFormat.table,
+    row: RowOption = None,
+    prompt_text: PromptTextOption = False,
+) -> None:
+    """Give the report for a table of answers from anywhere. It needs no servers and no model."""
+    from orchestrator.services import evaluating
+
+    _check_style(style, by, row, prompt_text)
+    made = [
+        evaluating.evaluate(
+            file,
+            scores=split_names(score),
+            kind=kind.value if kind else None,
+            seed=seed,
+            tuned=not untuned,
+            by=by,
+            encoding=encoding,
+        )
+        for file in files
+    ]
+    _print(made, style, details, by, row, prompt_text)
+
+
+def _check_style(
+    style: ReportFormat, by: str | None, rows: list[str] | None, prompt_text: bool
+) -> None:
+    if by is not None and style not in (ReportFormat.table, ReportFormat.json):
+        raise IapError(f"--format {style} has no place for --by. Use --format table or json.")
+    if (rows or prompt_text) and style not in (ReportFormat.markdown, ReportFormat.latex):
+        raise IapError("--row and --prompt-text shape a table. Add --format latex or markdown.")
+
+
+def _print(
+    made: Sequence["Report"],
+    style: ReportFormat,
+    details: bool,
+    by: str | None,
+    rows: list[str] | None,
+    prompt_text: bool,
+) -> None:
+    if style is ReportFormat.csv:
+        for note in (note for one in made for note in one.notes):
+            say(note)
+    if style in (ReportFormat.markdown, ReportFormat.latex):
+        from orchestrator.reporting import tables
+
+        typeset = tables.latex if style is ReportFormat.latex else tables.markdown
+        write(typeset(made, rows=_labels(rows) if rows else None, prompt_text=prompt_text))
+    else:
+        print_reports(made, Format(style), details, by is not None)
+
+
+def _labels(rows: list[str]) -> dict[str, str]:
+    """Commas may part several names, but a label runs to the end of its option."""
+    labels = {}
+    for names, _, label in (text.partition("=") for text in rows):
+        *others, last = map(str.strip, names.split(","))
+        labels |= {name: name for name in others} | {last: label.strip() or last}
+    return labels
