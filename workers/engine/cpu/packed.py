@@ -1,5 +1,7 @@
 """A linear layer's weight in 16 bits, for the kernel in `programs/products.c`."""
 
+import threading
+
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
@@ -7,11 +9,20 @@ from torch.nn.functional import pad
 from workers.engine.cpu.native import Library
 
 _SIDE = 32  # outputs in a panel, and inputs in a block
+_kept = threading.local()
 
 
 def is_bfloat16(weight: Tensor) -> bool:
     """Whether 16 bits hold it exactly, as they do for most checkpoints even in float32."""
     return all(rows.bfloat16().to(rows.dtype).equal(rows) for rows in torch.split(weight, 1024))
+
+
+def _scratch(weights: int) -> Tensor:
+    """Room for a transposed weight. glibc would unmap a buffer of over 32 MB after each use."""
+    if len(getattr(_kept, "room", ())) < weights:
+        _kept.room = torch.empty(weights, dtype=torch.bfloat16)
+    room: Tensor = _kept.room
+    return room
 
 
 class Packed:
@@ -37,7 +48,7 @@ class Packed:
         return self._product(inputs, self.blocks, bias, self.width, pieces)
 
     def multiply_back(self, gradient: Tensor) -> Tensor:
-        transposed = torch.empty_like(self.blocks)
+        transposed = _scratch(self.blocks.numel())
         self._library.run("transpose", self.blocks, transposed, *self.blocks.shape[:2])
         return self._product(gradient, transposed, None, self.depth, self._saliency_pieces)
 
