@@ -107,7 +107,7 @@ def test_an_exception_in_a_live_runs_strategy_fails_that_run_alone(site):
     ("attributes", "complaint"),
     [
         ({"name": "new"}, "needs a kind"),
-        ({"name": "new", "kind": "vote"}, "needs a kind"),
+        ({"name": "new", "kind": "vote"}, "already a kind of rule"),
         ({"name": "vote", "kind": "new"}, "already a strategy named 'vote'"),
     ],
 )

@@ -61,7 +61,7 @@ def test_two_runs_are_paired_by_instance_and_not_by_row():
     row = rows["prompt-1"]
     assert (row.first.accuracy, row.second.accuracy) == (0.5, 0.9)
     assert (row.difference.won, row.difference.lost) == (10, 2)
-    assert row.difference.p_adjusted == pytest.approx(6 * 0.0386, abs=1e-3)
+    assert row.difference.p_adjusted == pytest.approx(9 * 0.0386, abs=1e-3)
 
 
 def test_a_run_never_differs_from_itself_shuffled():

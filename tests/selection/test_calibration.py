@@ -46,11 +46,13 @@ def test_unreadable_json_is_refused(text, message):
         Calibration.from_json(text)
 
 
-def test_a_rule_of_an_unknown_kind_is_refused(calibration):
+def test_a_rule_of_an_unknown_kind_costs_a_calibration_that_rule_alone(calibration):
     stored = json.loads(calibration.to_json())
     stored["strategies"][0]["rule"]["kind"] = "other"
-    with pytest.raises(IapError, match="damaged"):
-        Calibration.from_json(json.dumps(stored))
+    read = Calibration.from_json(json.dumps(stored))
+    assert read.strategies[1:] == calibration.strategies[1:]
+    with pytest.raises(IapError, match="needs a plugin"):
+        read.rule("best-prompt")
 
 
 def test_unlabelled_rows_play_no_part(grid, calibration):

@@ -11,7 +11,10 @@ SEARCHED = [
     *("iap-ss-tuned", "iap-mv-tuned", "learned-ss", "learned-mv"),
     *("learned-ss-no-flows", "learned-mv-no-flows"),
 ]
-NAMES = ["best-prompt", "random", "vote", "confidence", "iap-ss", "iap-mv", *SEARCHED, "oracle"]
+NAMES = [
+    *("best-in-hindsight", "best-prompt", "random", "vote", "weighted-vote", "early-vote"),
+    *("confidence", "iap-ss", "iap-mv", *SEARCHED, "oracle"),
+]
 
 
 def test_accuracies_and_costs_match_a_worked_example():
@@ -28,9 +31,12 @@ def test_accuracies_and_costs_match_a_worked_example():
         ("prompt-1", 0.25, 1, 10, 1),
         ("prompt-2", 0.75, 1, 20, 2),
         ("prompt-9", 0, 1, 30, 3),
+        ("best-in-hindsight", 0.75, 1, 20, 2),
         ("best-prompt", None, None, None, None),
         ("random", pytest.approx(1 / 3), 1, 20, 2),
         ("vote", 0.5, 3, 60, 6),
+        ("weighted-vote", 0.25, 3, 60, 6),
+        ("early-vote", 0.5, 2.25, 37.5, 3.75),
         ("confidence", 0.25, 3, 60, 6),
         ("iap-ss", None, None, None, None),
         ("iap-mv", 0.75, 3, 60, 6),
@@ -127,9 +133,10 @@ def test_mismatched_shapes_are_refused():
 @pytest.mark.parametrize(
     ("won", "lost", "opening", "evidence"),
     [
-        (10, 2, "iap-mv beat best-prompt here", "+8.0 points, exact McNemar p = 0.0386"),
-        (2, 10, "iap-mv did worse than best-prompt", "-8.0 points, exact McNemar p = 0.0386"),
-        (5, 0, "Whether iap-mv beats best-prompt is undecided at this size", "p = 0.0625"),
+        (10, 2, "iap-mv helped here", "+8.0 points, exact McNemar p = 0.0386"),
+        (1, 10, "iap-mv did worse than the best prompt in hindsight", "p = 0.0234 allowing for"),
+        (2, 10, "Whether iap-mv beats", "p = 0.0386; p = 0.0771 allowing for the choice"),
+        (5, 0, "Whether iap-mv beats the best prompt in hindsight is undecided", "p = 0.0625"),
     ],
 )
 def test_the_verdict_follows_the_paired_test(won, lost, opening, evidence):
@@ -167,11 +174,11 @@ def test_each_test_is_counted_once_in_holms_correction():
     grid = grid_of([[1, 0]] * 10 + [[0, 1]] * 90, [[1, 2]] * 12 + [[2, 1]] * 88)
     evaluation = graded(grid, tuned=False)
     results = by_name(evaluation)
-    paired = results["iap-mv"].vs_best_prompt
+    paired = results["iap-mv"].vs_best_in_hindsight
     assert (paired.won, paired.lost, paired.difference) == (10, 2, 0.08)
     assert paired.p_value == pytest.approx(0.0386, abs=5e-5)
-    # confidence, iap-ss and iap-mv against two baselines, and vote against best-prompt
-    assert paired.p_adjusted == pytest.approx(7 * paired.p_value)
+    # five strategies against the control and against vote, and vote against the control
+    assert paired.p_adjusted == pytest.approx(11 * paired.p_value)
     assert "does not survive correction" in evaluation.notes[0]
     assert evaluation.detectable_gain == paired.detectable
     assert results["vote"].vs_vote is results["best-prompt"].vs_best_prompt is None

@@ -62,13 +62,15 @@ def test_with_a_clear_best_prompt_intervals_cover_and_the_test_is_plain_mcnemar(
     assert all(each.p_cross_fit == each.p_value for each in paired)
 
 
-def test_the_verdict_allows_for_a_best_prompt_that_changes_between_folds(noise_runs):
-    def spared(paired):
-        return paired.p_value < 0.05 <= paired.p_cross_fit
+@pytest.mark.parametrize("opening", ["iap-mv helped", "iap-mv did worse"])
+def test_among_tied_prompts_each_false_verdict_is_rare(noise_runs, opening):
+    assert np.mean([run.verdict.startswith(opening) for run in noise_runs]) <= 0.025
 
-    verdicts = [run.verdict for run in noise_runs if spared(by_name(run)["iap-mv"].vs_best_prompt)]
-    assert verdicts
-    assert all("undecided" in each and "changing between folds" in each for each in verdicts)
+
+@pytest.mark.parametrize("name", ["iap-mv", "iap-ss", "vote", "weighted-vote", "early-vote"])
+def test_among_tied_prompts_the_difference_from_the_best_in_hindsight_is_covered(noise_runs, name):
+    paired = [by_name(run)[name].vs_best_in_hindsight for run in noise_runs]
+    assert np.mean([each.ci_low <= 0 <= each.ci_high for each in paired]) >= 0.93
 
 
 def test_after_correction_noise_is_seldom_said_to_be_ahead_of_best_prompt(noise_runs):

@@ -1,0 +1,269 @@
+"""A table of answers from anywhere, as the grid that selection works on."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from decimal import Context, Decimal
+from functools import cache
+from string import ascii_uppercase
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from orchestrator.answers import Kind, canonical
+from orchestrator.answers.grading import PASS_MARK, Label, ballots, grader_of
+from orchestrator.errors import IapError
+from orchestrator.prompts.choosing import Prompt
+from orchestrator.selection import Grid
+from orchestrator.selection.grid import Bools, Floats, Ints
+from orchestrator.selection.scoring import FLOW_NAMES, OF_FLOWS
+from orchestrator.services.user_tables import Columns, Source, read_columns, whole_number
+from orchestrator.spec import MOST_SAMPLES
+from orchestrator.tasks.files.table import FileProblem, cell_text, column_key, quoted
+from orchestrator.wording import near_match
+
+# The columns that have a meaning, each with the names that it may have. The first found counts.
+_MEANINGS = {
+    "question": ("instance_id", "question_id", "question"),
+    "prompt": ("prompt_id", "prompt"),
+    "sample": ("sample",),
+    "tokens": ("tokens", "generated_tokens"),
+    "seconds": ("seconds",),
+    "logprob": ("logprob", "answer_logprob"),
+    "probability": ("probability",),
+    "subject": ("subject",),
+    **{name: (name,) for name in FLOW_NAMES},
+}
+# Never a score unless it is asked for: a grade, which would leak the label, or a row's number.
+_NO_SCORE = re.compile(
+    r"(?i)(.*[\W_])?(correct|right|label|gold|credit|grade|match|acc|accuracy|em|f1|id|idx|index)"
+    r"([\W_].*)?|iscorrect|unnamed.*|column \d+|\W*"
+)
+_NUMERAL = re.compile(r"[+-]?[0-9]{1,30}\.[0-9]{1,30}")
+_EXACT = Context(prec=60)
+
+
+@dataclass(frozen=True, eq=False)
+class AnswerTable:
+    """Its complete questions: those with a row for every prompt and sample."""
+
+    grid: Grid
+    correct: Bools
+    labelled: Bools
+    prompts: tuple[Prompt, ...]
+    questions: int  # complete or not
+
+
+def read_answers(
+    source: Source, scores: Sequence[str] | None, kind: Kind | None, by: str | None, encoding: str
+) -> AnswerTable:
+    """`scores` name columns. With None, they are all the other columns that hold numbers."""
+    known = [name for names in _MEANINGS.values() for name in names]
+    table = read_columns(source, ("answer", "gold"), known, others=True, encoding=encoding)
+    found = {
+        meaning: name
+        for meaning, names in _MEANINGS.items()
+        for name in reversed(names)
+        if name in table.names
+    }
+    with table.at():
+        if not table.rows:
+            raise FileProblem("it has no rows. Give one for each answer.")
+        if "question" not in found or not found.keys() & {"prompt", "sample"}:
+            lacking = "question" if "question" not in found else "prompt or sample"
+            raise FileProblem(
+                f"it has no column {lacking}. Give the columns question, answer and gold, and "
+                "prompt or sample or both."
+            )
+        if by is not None:
+            found["subject"] = _column(table, by)
+    prompts, prompt_of = _prompts(table, found.get("prompt"))
+    names = _texts(table, found["question"], required=True)
+    cells, samples, questions = _arrange(table, names, prompt_of, len(prompts), "sample" in found)
+
+    def numbers(meaning: str, least: float = -np.inf, most: float = np.inf) -> Floats:
+        if meaning not in found:
+            return np.full(cells.shape, np.nan)
+        return _bounded(table, found[meaning], least, most)[cells]
+
+    answers, correct, labelled = _graded(table, names, cells, kind)
+    with np.errstate(divide="ignore"):
+        given = numbers("logprob", most=0), np.log(np.maximum(numbers("probability", 0, 1), 1e-300))
+    logprob = np.where(np.isnan(given[0]), given[1], given[0])
+    sure, tokens = np.minimum(logprob, -1e-7), numbers("tokens", least=0)
+    subjects = np.array(_texts(table, found["subject"]), object) if "subject" in found else None
+    unused = [name for name in table.names if name not in (*known, "answer", "gold", by)]
+    grid = Grid(
+        prompt_ids=tuple(prompt.id for prompt in prompts),
+        samples=samples,
+        questions=np.array([_code(names[row]) for row in cells[:, 0]], dtype=np.int64),
+        answers=answers,
+        logprob=logprob,
+        log_odds=None if np.isnan(logprob).all() else sure - np.log(-np.expm1(sure)),
+        flows=np.stack([numbers(name, least=0) for name in FLOW_NAMES], axis=2),
+        tokens=tokens,
+        length=None if np.isnan(tokens).all() else tokens,
+        seconds=numbers("seconds", least=0),
+        subjects=None if subjects is None else subjects[cells[:, 0]],
+        measures={name: values[cells] for name, values in _scores(table, scores, unused)},
+    )
+    return AnswerTable(grid, correct, labelled, prompts, questions)
+
+
+def _column(table: Columns, name: str) -> str:
+    for one in table.names:
+        if column_key(one) == column_key(name):
+            return one
+    raise FileProblem(
+        f"it has no column {quoted(name)}.{near_match(name, table.names)} Its columns are "
+        f"{', '.join(table.names)}."
+    )
+
+
+def _texts(table: Columns, name: str, required: bool = False) -> list[str]:
+    found = []
+    try:
+        for row, cells in table.rows:  # noqa: B007
+            if not (text := str(cell_text(cells[name]))) and required:
+                raise FileProblem(f"its {name} is empty. Fill it in, or remove the row.")
+            found.append(text)
+    except FileProblem:
+        with table.at(row):
+            raise
+    return found
+
+
+def _bounded(table: Columns, name: str, least: float, most: float) -> Floats:
+    values = np.array(table.numbers(name))
+    for index in np.flatnonzero((values < least) | (values > most))[:1]:
+        bound = f"below {least:g}" if values[index] < least else f"above {most:g}"
+        with table.at(table.rows[index][0]):
+            raise FileProblem(f"its {name} is {values[index]:g}, and cannot be {bound}.")
+    return values
+
+
+def _prompts(table: Columns, column: str | None) -> tuple[tuple[Prompt, ...], list[int]]:
+    """The prompts in the order that they are tried, and each row's place among them.
+
+    Whole numbers are ids. Anything else is a text, numbered from 1 in the order of appearance.
+    """
+    if column is None:
+        return (Prompt(1, "prompt-1", None),), [0] * len(table.rows)
+    labels = [_plain(text) for text in _texts(table, column)]
+    order = list(dict.fromkeys(labels))
+    if all(one.isdecimal() and len(one) < 10 for one in order):
+        labels = [str(int(one)) for one in labels]
+        order = sorted(set(labels), key=int)
+        ids = list(map(int, order))
+    else:
+        ids = list(range(1, len(order) + 1))
+    has_texts = column != "prompt" and "prompt" in table.names
+    texts = dict(zip(labels, _texts(table, "prompt") if has_texts else labels, strict=True))
+    prompts = tuple(
+        Prompt(id_, f"prompt-{id_}" if (text := texts[one]) == str(id_) else text, None)
+        for id_, one in zip(ids, order, strict=True)
+    )
+    place = {label: index for index, label in enumerate(order)}
+    return prompts, [place[label] for label in labels]
+
+
+def _arrange(
+    table: Columns, names: Sequence[str], prompt_of: Sequence[int], prompts: int, sampled: bool
+) -> tuple[Ints, int, int]:
+    """The index of each cell's row [N, P], the samples of a prompt, and the count of questions.
+
+    Samples are tried in the order of their numbers, wherever those start.
+    """
+    groups: dict[tuple[str, int], dict[int, int]] = {}
+    try:
+        for index, (row, cells) in enumerate(table.rows):  # noqa: B007
+            own = groups.setdefault((names[index], prompt_of[index]), {})
+            if own.setdefault(whole_number(cells, "sample") if sampled else 0, index) != index:
+                raise FileProblem(
+                    f"the question {quoted(names[index])} already has a row with this prompt and "
+                    "sample. Number its answers in a column sample, or remove the repeated row."
+                )
+    except FileProblem:
+        with table.at(row):
+            raise
+    # One question with a sample too many must not make all the others incomplete.
+    samples = max(Counter(map(len, groups.values())).items(), key=lambda one: one[::-1])[0]
+    questions = sorted(set(names))
+    with table.at():
+        if samples * prompts > MOST_SAMPLES:
+            raise FileProblem(
+                f"it has {prompts:,} prompts with {samples:,} samples each, and the limit is "
+                f"{MOST_SAMPLES:,} answers to a question. Check that its column prompt names the "
+                "prompt alone, without the question."
+            )
+        complete = [
+            [[own[sample] for sample in sorted(own)[:samples]] for own in parts]
+            for parts in ([groups.get((one, p), {}) for p in range(prompts)] for one in questions)
+            if min(map(len, parts)) >= samples
+        ]
+        if not complete:
+            raise FileProblem(
+                f"none of its questions has a row for each of the {prompts:,} prompts. Add the "
+                "missing rows, with an empty answer if the model gave none."
+            )
+    cells_of: Ints = np.array(complete).swapaxes(1, 2).reshape(len(complete), -1)
+    return cells_of, samples, len(questions)
+
+
+def _graded(
+    table: Columns, names: Sequence[str], cells: Ints, kind: Kind | None
+) -> tuple[Ints, Bools, Bools]:
+    """The code of what each job votes for, whether it is right, and which questions have labels."""
+    read = _reader(kind)
+    stated, golds = list(map(read, _texts(table, "answer"))), dict[str, str]()
+    for (row, _), name, text in zip(table.rows, names, _texts(table, "gold"), strict=True):
+        gold = read(text) if text else golds.get(name)
+        if text and (gold is None or golds.setdefault(name, gold) != gold):
+            fault = (
+                f"differs from {quoted(golds[name])} in an earlier row" if gold else f"is no {kind}"
+            )
+            with table.at(row):
+                raise FileProblem(f"the gold {quoted(text)} of question {quoted(name)} {fault}.")
+    answers, correct = np.full(cells.shape, -1), np.zeros(cells.shape, dtype=bool)
+    for place, rows in enumerate(cells.tolist()):
+        own = [stated[row] for row in rows]
+        distinct = sorted(set(filter(None, own)))
+        votes = ballots(distinct) if kind == "math" else {one: one for one in distinct}
+        label = Label([*filter(None, [golds.get(names[rows[0]])])], grader_of(kind or "text"))
+        right = {one: label.credit(one) >= PASS_MARK for one in distinct}
+        answers[place] = [distinct.index(votes[one]) if one else -1 for one in own]
+        correct[place] = [bool(one and right[one]) for one in own]
+    return answers, correct, np.array([names[row] in golds for row in cells[:, 0]])
+
+
+def _reader(kind: Kind | None) -> Callable[[str], str | None]:
+    letters = tuple(ascii_uppercase) if kind == "choice" else ()
+    return cache(lambda text: (canonical(text, kind, letters) if kind else _plain(text)) or None)
+
+
+def _plain(text: str) -> str:
+    """A number reads the same whether it was saved as 51 or as 51.0."""
+    return format(Decimal(text).normalize(_EXACT), "f") if _NUMERAL.fullmatch(text) else text
+
+
+def _scores(
+    table: Columns, wanted: Sequence[str] | None, unused: Sequence[str]
+) -> Iterator[tuple[str, NDArray[Any]]]:
+    for name in wanted or ():
+        if name not in OF_FLOWS:
+            with table.at():
+                column = _column(table, name)
+            yield name, np.array(table.numbers(column))
+    for name in unused if wanted is None else ():
+        if not (_NO_SCORE.fullmatch(name) or name in OF_FLOWS):
+            with suppress(IapError):  # It holds text.
+                if np.isfinite(values := np.array(table.numbers(name))).any():
+                    yield name, values
+
+
+def _code(name: str) -> int:
+    return int.from_bytes(hashlib.sha256(name.encode(errors="surrogatepass")).digest()[:7])

@@ -1,0 +1,94 @@
+"""The report for a table of answers from anywhere. It needs no servers and no model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from orchestrator import selection
+from orchestrator.answers import Kind
+from orchestrator.plugins import load_plugins
+from orchestrator.reporting.reports import Report, check_signals
+from orchestrator.selection.estimator import DEFAULT_RECIPE, FEATURES, Recipe
+from orchestrator.selection.scoring import OF_FLOWS
+from orchestrator.selection.strategies import DEFAULT_STRATEGY, with_score
+from orchestrator.services.answer_tables import read_answers
+from orchestrator.services.user_tables import Source
+from orchestrator.settings import load_settings
+
+
+def evaluate(
+    table: Source,
+    *,
+    scores: str | Sequence[str] | None = None,
+    kind: Kind | None = None,
+    seed: int = 0,
+    tuned: bool = True,
+    by: str | None = None,
+    name: str | None = None,
+    model: str = "",
+    encoding: str = "utf-8",
+) -> Report:
+    """Compare every strategy on a data frame or a file that has a row for each answer.
+
+    It needs the columns `question`, `answer` and `gold`, and `prompt` or `sample` or both. It may
+    have `tokens`, `seconds` and the answer's `logprob`. `scores` name further columns, each of
+    which adds IAP-ss and IAP-mv with that score; by default, all other columns of numbers do.
+
+    Answers are compared as text, unless they have a `kind`, such as "math". `name` and `model`
+    become the headings in a LaTeX or Markdown table.
+    """
+    load_plugins(load_settings().plugins)
+    wanted = [scores] if isinstance(scores, str) else scores
+    found = read_answers(table, wanted, kind, by, encoding)
+    grid = found.grid
+    name = name or (Path(table).stem if isinstance(table, str | PathLike) else "answers")
+    named = list(grid.measures if wanted is None else wanted)
+    check_signals("The table", grid, [one for one in named if one in OF_FLOWS])
+    has_flows = bool(np.isfinite(grid.flows).all(axis=2).any())
+    headline = with_score(DEFAULT_STRATEGY, named[0]) if named else "vote"
+    evaluation = selection.evaluate(
+        *(grid, found.correct, found.labelled, seed),
+        tuned=tuned,
+        recipe=_recipe(grid, has_flows),
+        scores=named,
+        headline=DEFAULT_STRATEGY if has_flows else headline,
+    )
+    notes = []
+    if lacking := found.questions - len(grid):
+        notes.append(f"Left out, as they lack a prompt or a sample: {lacking:,} of the questions.")
+    if wanted is None and named:
+        notes.append(
+            f"These columns were taken as scores: {', '.join(named)}. --score names others."
+        )
+    if len(grid) and not found.correct.any() and found.labelled.any():
+        notes.append("No answer equals its gold. If they are written differently, give --kind.")
+    return Report(
+        **vars(replace(evaluation, notes=(*notes, *evaluation.notes))),
+        run=name,
+        task=name,
+        split=None,
+        model=model,
+        finished=not lacking,
+        complete=len(grid),
+        instances=found.questions,
+        calibration=None,
+        live=None,
+        measures=tuple(grid.measures),
+        by=by,
+        prompts=found.prompts,
+        stored=False,
+    )
+
+
+def _recipe(grid: selection.Grid, has_flows: bool) -> Recipe:
+    """The learned strategies get its scores, and those of their usual features that it has."""
+    features = tuple(
+        group
+        for group in DEFAULT_RECIPE.features
+        if all(getattr(grid, field) is not None for field in FEATURES[group])
+        and (has_flows or group != "flows")
+    )
+    return replace(DEFAULT_RECIPE, features=features, signals=tuple(grid.measures))
