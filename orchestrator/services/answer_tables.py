@@ -56,6 +56,7 @@ class AnswerTable:
     labelled: Bools
     prompts: tuple[Prompt, ...]
     questions: int  # complete or not
+    surplus: int  # rows of complete questions that are past the usual number of samples
 
 
 def read_answers(
@@ -111,7 +112,9 @@ def read_answers(
         subjects=None if subjects is None else subjects[cells[:, 0]],
         measures={name: values[cells] for name, values in _scores(table, scores, unused)},
     )
-    return AnswerTable(grid, correct, labelled, prompts, questions)
+    kept = {names[row] for row in cells[:, 0]}
+    surplus = sum(name in kept for name in names) - cells.size
+    return AnswerTable(grid, correct, labelled, prompts, questions, surplus)
 
 
 def _column(table: Columns, name: str) -> str:

@@ -59,6 +59,11 @@ def evaluate(
     notes = []
     if lacking := found.questions - len(grid):
         notes.append(f"Left out, as they lack a prompt or a sample: {lacking:,} of the questions.")
+    if found.surplus:
+        notes.append(
+            f"Left out, as most questions have only {grid.samples:,} samples of a prompt: "
+            f"{found.surplus:,} of the rows."
+        )
     if wanted is None and named:
         notes.append(
             f"These columns were taken as scores: {', '.join(named)}. --score names others."

@@ -1,6 +1,7 @@
-"""A copy of the source gains a strategy, a measure or a setting, and is then used as a whole."""
+"""A plugin adds a strategy and a measure, and a copy of the source gains a setting."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -12,39 +13,7 @@ import torch
 from tests.harness import ROOT
 from workers.engine.loading import load_model
 
-MEASURE = """
-import numpy as np
-
-from orchestrator.measures import Measure, Reading
-
-
-class Margin(Measure):
-    name = "margin"
-
-    def take(self, reading: Reading) -> float:
-        second, first = np.sort(reading.logits)[-2:]
-        return float(first - second)
-"""
-STRATEGY = """
-from dataclasses import dataclass
-from typing import Literal
-
-import numpy as np
-
-from orchestrator.selection.grid import Floats, Grid
-from orchestrator.selection.rules import Rule
-
-
-@dataclass(frozen=True)
-class Widest(Rule):
-    name = "widest-margin"
-    reads = ("margin",)
-
-    kind: Literal["widest"] = "widest"
-
-    def values(self, grid: Grid) -> Floats:
-        return np.where(grid.answered, grid.measure("margin"), -np.inf)
-"""
+PLUGIN = re.search(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.DOTALL)[1]
 # One process serves a test's commands, requests and calls, since starting Python is slow.
 PREAMBLE = """
 import contextlib, dataclasses, io, json, sys
@@ -86,14 +55,10 @@ def use(script):
     return json.loads(ran.stdout)
 
 
-def test_the_manual_shows_these_very_files():
-    page = (ROOT / "docs/extending.md").read_text()
-    assert MEASURE.strip() in page and STRATEGY.strip() in page
-
-
-def test_a_new_measure_and_a_new_strategy_are_one_file_each(site, source, tiny_folder):
-    (source / "orchestrator/measures/margin.py").write_text(MEASURE)
-    (source / "orchestrator/selection/strategies/widest.py").write_text(STRATEGY)
+def test_the_manuals_plugin_adds_a_measure_and_a_strategy(site, tiny_folder, tmp_path, monkeypatch):
+    (tmp_path / "margins.py").write_text(PLUGIN)
+    monkeypatch.setenv("IAP_PLUGINS", str(tmp_path / "margins.py"))
+    monkeypatch.setenv("IAP_MODEL", str(tiny_folder))
     site.start_worker(tiny_folder, real=True)
     found = use("""
 run = "submit --task demo --dtype float32 --max-new-tokens 12 --prompts 1-4 --format json"
