@@ -17,7 +17,7 @@ WIDTH = 3.3  # inches
 SMALL = 6  # points; nothing is smaller
 # From Okabe and Ito's palette. Whatever colour tells apart differs in marker or dash too.
 BLUE, VERMILION, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#666666"
-PURPLE = "#CC79A7"
+PURPLE, ORANGE = "#CC79A7", "#E69F00"
 AMOUNTS = colormaps["viridis"].with_extremes(bad="0.85")
 RATIOS = colormaps["RdBu"].with_extremes(bad="0.7")
 SETTINGS: dict[str, Any] = {
