@@ -13,8 +13,7 @@ from orchestrator.errors import IapError
 from orchestrator.wording import duration
 
 if TYPE_CHECKING:
-    from orchestrator.lab import Lab
-    from orchestrator.services.experiment.planning import CellPlan
+    from orchestrator.services.experiment.estimating import Forecast
 
 app = typer.Typer()
 
@@ -60,24 +59,21 @@ def experiment(
 
     After an interruption, the same command carries on.
     """
-    from orchestrator.services.experiment.conducting import conduct
+    from orchestrator.services.experiment import starting
     from orchestrator.services.experiment.config import read_config
-    from orchestrator.services.experiment.planning import plan_experiment
 
-    if pool_heads and not export:
-        raise IapError("--pool-heads says how to export. Add --export, or leave it out.")
+    starting.check_exporting(export, pool_heads)
     if dry_run and exports:
         raise IapError("--from runs no job, so there is nothing to estimate. Leave out --dry-run.")
     chosen = read_config(config, name, model)
-    lab, folder = open_lab(), out or Path(chosen.name)
     if dry_run:
-        _print_estimates(lab, plan_experiment(lab, chosen, priority), style)
+        _print_estimates(starting.forecast(open_lab(), chosen, priority), style)
         return
     try:
-        written, whole = conduct(
-            lab,
+        written = starting.carry_out(
+            open_lab(),
             chosen,
-            folder,
+            out,
             exports=exports,
             export=export,
             pool_heads=pool_heads,
@@ -94,14 +90,13 @@ def experiment(
         print_json({"reports": written.reports, "claims": written.claims})
     else:
         print_counts(written.claims, style)
-    say(f"The tables, the claims and the figures are in {folder}.")
-    raise typer.Exit(0 if whole else 1)
+    say(f"The tables, the claims and the figures are in {written.folder}.")
+    raise typer.Exit(0 if written.finished else 1)
 
 
-def _print_estimates(lab: "Lab", plans: Sequence["CellPlan"], style: Format) -> None:
-    from orchestrator.services.experiment.estimating import Forecast, estimate
+def _print_estimates(found: Sequence["Forecast"], style: Format) -> None:
+    from orchestrator.services.experiment.estimating import Forecast
 
-    found = estimate(lab, plans)
     if style is not Format.table:
         print_records(Forecast, found, style)
         return

@@ -46,30 +46,28 @@ def rescore(
     corrections = read_corrections(labels, encoding) if labels else None
     lab = open_lab()
     plan = services.rescoring.plan_rescore(lab, run, task, corrections)
-    answers, whole = plan.answers, True
+    new, whole = None, True
     ending = "Nothing was stored. Leave out --dry-run to make the new run."
     if not dry_run:
-        if plan.redone:
-            lab.broker.check()
-        new = services.rescoring.submit_rescore(lab, plan, name)
+        new = services.rescoring.start_rescore(lab, plan, name)
         ending = f"`iapctl report {new.name}` compares the strategies."
         say(f"Made run {new.name} from {run}.")
         if plan.redone and detach:
             set_going(lab, new.name)
         elif plan.redone:
             whole = watch(lab, new.name, patience)
-        answers = services.rescoring.answers_of(lab, new)
 
-    changes = services.rescoring.list_changes(plan, answers)
+    found = services.rescoring.sum_up(lab, plan, new)
+    changes = found.changes
     if changes or style is not Format.table:
         print_records(services.rescoring.Change, changes, style)
     counts = Counter(change.change for change in changes)
     say(
-        f"{counted(counts['gold'], 'gold label')} changed. {counted(len(plan.answers), 'result')} "
-        f"kept, {counts['reading']:,} with a new reading; {len(plan.redone):,} with a new job."
+        f"{counted(counts['gold'], 'gold label')} changed. {counted(found.kept, 'result')} "
+        f"kept, {counts['reading']:,} with a new reading; {found.new_jobs:,} with a new job."
     )
-    if not counts["to recompute"]:
-        before, after = services.rescoring.count_right(plan, answers)
+    if found.right_now is not None:
+        before, after = found.right_before, found.right_now
         say(f"Right answers: {before:,} before and {after:,} now, of {len(plan.items):,}.")
     say(ending)
     raise typer.Exit(0 if whole else 1)

@@ -53,11 +53,10 @@ def list_(
 ) -> None:
     """List the prompts, with the group and the sets of each."""
     rows = []
-    for prompt, names in services.own_prompts.list_prompts(open_lab().database, wanted):
+    for prompt in services.own_prompts.list_prompts(open_lab().database, wanted):
         text = prompt.text or ("(empty)" if style is Format.table else "")
-        rows.append(
-            (prompt.id, prompt.group, names if style is Format.json else " ".join(names), text)
-        )
+        sets = prompt.sets if style is Format.json else " ".join(prompt.sets)
+        rows.append((prompt.id, prompt.group, sets, text))
     print_rows(("id", "group", "sets", "text"), rows, style)
 
 
@@ -67,5 +66,5 @@ def set_(
     wanted: Annotated[str, typer.Argument(metavar="PROMPTS", help="Such as 1,10-11,misleading.")],
 ) -> None:
     """Name a set of prompts, or change one."""
-    prompts = services.own_prompts.save_set(open_lab().database, name, wanted)
-    say(f"`--prompts {name}` now means {','.join(str(prompt.id) for prompt in prompts)}.")
+    saved = services.own_prompts.save_set(open_lab().database, name, wanted)
+    say(f"`--prompts {name}` now means {','.join(map(str, saved.prompt_ids))}.")

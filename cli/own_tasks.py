@@ -118,35 +118,32 @@ def add(
 
     flags = {field.name: context.params[field.name] for field in fields(FileOptions)}
     options = layouts.options_from(flags, layout)
-    content, origin = services.own_tasks.read_source(name, file, config, options, say)
-    if save_layout:
-        layouts.save_layout(options, save_layout)
-        say(f"Saved the layout. Give --layout {save_layout} to use it again.")
-    added = None
-    if not dry_run:
-        lab = open_lab()
-        added = services.own_tasks.add_task(lab.database, content, origin, lab.settings.user)
-
-    default = next(one for one in content.splits if one.name == content.default_split)
-    shown = _spread(default.instances, sample)
+    added = services.own_tasks.add_source(
+        open_lab(),
+        name,
+        file,
+        options,
+        config=config,
+        save_layout=save_layout,
+        dry_run=dry_run,
+        sample=sample,
+    )
     if style is Format.json:
         print_json(
-            {"task": name, "version": added and added.version, "outcome": added and added.outcome}
-            | asdict(content.understood)
-            | {"default_split": default.name, "sample": shown, "source": origin}
+            {"task": name, "version": added.version, "outcome": added.outcome}
+            | asdict(added.understood)
+            | {"default_split": added.default_split, "sample": added.sample, "source": added.source}
         )
     elif style is Format.csv:
-        print_records(Instance, shown, style)
+        print_records(Instance, added.sample, style)
     else:
-        write(f"Source:    {origin}")
-        _print_reading(content.understood, default.name)
-        for instance in shown:
+        write(f"Source:    {added.source}")
+        _print_reading(added.understood, added.default_split)
+        for instance in added.sample:
             _print_instance(instance)
-    for row in content.understood.skipped:
-        say(f"Left out {row.place}: {row.reason}")
-    for warning in content.understood.warnings:
-        say(f"Warning: {warning}")
-    if added is None:
+    for line in services.own_tasks.cautions(added.understood):
+        say(line)
+    if added.outcome is None:
         say("Nothing was stored. Leave out --dry-run to add the task.")
         return
     outcome = {
@@ -190,12 +187,6 @@ def show(
     instances = services.own_tasks.find_split(open_lab(), name, split).instances
     rows = ((one.id, one.question, one.gold) for one in instances)
     print_rows(("id", "question", "gold"), rows, style)
-
-
-def _spread(instances: "tuple[Instance, ...]", count: int) -> "list[Instance]":
-    """The first, the last, and others evenly between: a file's faults are often at its ends."""
-    count = min(count, len(instances))
-    return [instances[at * (len(instances) - 1) // max(count - 1, 1)] for at in range(count)]
 
 
 def _print_reading(read: "Understood", default_split: str) -> None:

@@ -9,7 +9,6 @@ import typer
 from cli.options import BaselineOption, CalibrationOption, RunArgument
 from cli.terminal import open_lab, say, write
 from orchestrator import services
-from orchestrator.errors import IapError
 
 app = typer.Typer()
 
@@ -68,30 +67,19 @@ def plot(
     ] = None,
 ) -> None:
     """Draw a run's figures, each with its data as CSV."""
-    from orchestrator.reporting.figures import Source, figure_kind, figures_of
-
-    if prompt and instance is None:
-        raise IapError("--prompt names one of a question's jobs. Give --instance too.")
-    wanted = [*(figure or ()), *(["token-map"] if job or instance is not None else ())]
-    kinds = [figure_kind(name) for name in dict.fromkeys(wanted)]
-    formats = [*dict.fromkeys(pictures or (Picture.png, Picture.pdf)), "csv"]
-    lab = open_lab()
-    source = Source(lab.database, run, calibration=calibration, tuned=tuned, rivals=baseline)
-    kinds = kinds or list(figures_of(source))
-    source.jobs = [*(job or ()), *services.plotting.jobs_of(source, instance, prompt or [])]
-    if calibration is not None:
-        services.calibrating.get_calibration(lab.database, calibration)
-
-    written, skipped = services.plotting.draw_run(lab, source, kinds, formats, out, patience)
-    for path in written:
+    options = services.plotting.PlotOptions(
+        instance=instance,
+        prompts=prompt or (),
+        jobs=job or (),
+        calibration=calibration,
+        baselines=baseline,
+        tuned=tuned,
+        patience=patience,
+    )
+    made = services.plotting.plot_run(open_lab(), run, out, figure or (), pictures or (), options)
+    for path in made.files:
         write(str(path))
-    for reason, names in skipped.items():
-        say(f"Skipped {', '.join(names)}. {reason}")
-    drawn = {kind.name for kind in kinds}.difference(*skipped.values())
-    if drawn & {"accuracy", "time"} and tuned is None and not source.tuned:
-        say(
-            "The tuned and learned strategies are left out, as fitting them holds all of this "
-            "run's flows in memory. --tuned adds them."
-        )
-    if not drawn or (wanted and skipped):
+    for note in made.notes:
+        say(note)
+    if not made.whole:
         raise typer.Exit(1)

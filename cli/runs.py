@@ -104,8 +104,6 @@ def prune(
     style: FormatOption = Format.table,
 ) -> None:
     """Remove the results and unfinished jobs that no run uses, after showing them."""
-    from orchestrator.store import pruning
-
     lab = open_lab()
     unused = services.administering.find_unused(lab)
     if unused or style is not Format.table:
@@ -116,7 +114,7 @@ def prune(
         say("Nothing to prune: every job belongs to a run. `iapctl delete RUN` frees a run's.")
     elif not dry_run:
         _confirm(f"Remove {counted(jobs, 'job')} and their results for good?", yes)
-        removed = pruning.prune(lab.database, unused)
+        removed = services.administering.prune(lab, unused)
         say(f"Removed {counted(removed, 'job')}.")
         if removed < jobs:
             say(f"The other {jobs - removed:,} came into use meanwhile, or had already gone.")

@@ -1,8 +1,9 @@
-"""Looking after the database: restoring it, pruning it, and letting analysts read it."""
+"""Looking after the database: restoring and pruning it, analysts' roles, and runs' priorities."""
 
 from pathlib import Path
 
 from orchestrator.lab import Lab
+from orchestrator.spec import RunSpec
 from orchestrator.store import backup, libpq, pruning, roles, runs, schema
 
 
@@ -17,6 +18,17 @@ def restore(lab: Lab, file: Path, replace: bool) -> int | None:
 def find_unused(lab: Lab) -> list[pruning.Unused]:
     with lab.database.snapshot() as connection:
         return pruning.find_unused(connection)
+
+
+def prune(lab: Lab, unused: list[pruning.Unused]) -> int:
+    """Remove those of these jobs that are still unused, and return how many there were."""
+    return pruning.prune(lab.database, unused)
+
+
+def set_priority(lab: Lab, name: str, priority: int) -> None:
+    checked = RunSpec("", priority=priority).priority
+    with lab.database.ledger() as connection:
+        runs.set_priority(connection, runs.get_run(connection, name), checked)
 
 
 def admit_analyst(lab: Lab, name: str, new_password: bool) -> str | None:

@@ -1,7 +1,8 @@
 """A lab's prompts: adding them, finding them, and naming sets of them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
@@ -14,17 +15,42 @@ from orchestrator.store.database import Database, lock_catalogue
 _NAME = re.compile(r"[^\W\d_][\w-]{0,39}")  # never to be taken for an id or a range
 
 
+@dataclass(frozen=True)
+class ListedPrompt(Prompt):
+    sets: list[str]  # the names of those that hold it
+
+
+@dataclass(frozen=True)
+class AddedPrompt(Prompt):
+    new: bool  # false if the lab had this text already
+
+
+@dataclass(frozen=True)
+class PromptSet:
+    name: str
+    prompt_ids: list[int]
+
+
 def find_prompts(connection: Connection, wanted: str) -> list[Prompt]:
     """The prompts that a `--prompts` value names in this database."""
     return choose_prompts(wanted, catalogue.list_prompts(connection), list_sets(connection))
 
 
-def list_prompts(database: Database, wanted: str | None) -> list[tuple[Prompt, list[str]]]:
+def list_prompts(database: Database, wanted: str | None) -> list[ListedPrompt]:
     """All of the lab's prompts, or those wanted, each with the names of its sets."""
     with database.snapshot() as connection:
         prompts, sets = catalogue.list_prompts(connection), list_sets(connection)
     chosen = prompts if wanted is None else choose_prompts(wanted, prompts, sets)
-    return [(one, [name for name, ids in sets.items() if one.id in ids]) for one in chosen]
+    return [
+        ListedPrompt(**vars(one), sets=[name for name, ids in sets.items() if one.id in ids])
+        for one in chosen
+    ]
+
+
+def describe_sets(database: Database) -> list[PromptSet]:
+    """The built-in sets, and then the lab's own."""
+    with database.snapshot() as connection:
+        return [PromptSet(name, list(ids)) for name, ids in list_sets(connection).items()]
 
 
 def list_sets(connection: Connection) -> dict[str, Sequence[int]]:
@@ -51,16 +77,28 @@ def add_prompts(
     return [(prompt, prompt.id not in old) for prompt in added]
 
 
-def save_set(database: Database, name: str, wanted: str) -> list[Prompt]:
+def add_texts(database: Database, texts: Sequence[str], group: str | None) -> list[AddedPrompt]:
+    """As `add_prompts`, with one record for each prompt."""
+    return [AddedPrompt(**vars(one), new=new) for one, new in add_prompts(database, texts, group)]
+
+
+def as_wanted(prompts: str | int | Iterable[str | int]) -> str:
+    """A list of ids, ranges, groups and sets, as `--prompts` would have it."""
+    if isinstance(prompts, str) or not isinstance(prompts, Iterable):
+        return str(prompts)
+    return ",".join(map(str, prompts))
+
+
+def save_set(database: Database, name: str, wanted: str) -> PromptSet:
     """Name some prompts, in place of any set of that name. Runs keep the prompts they had."""
     name = _checked_name(name, "set")
     with database.transaction() as connection:
         lock_catalogue(connection)
         if name in SHIPPED_SETS or any(p.group == name for p in catalogue.list_prompts(connection)):
             raise IapError(f"{name!r} names a group or a built-in set. Give the set another name.")
-        prompts = find_prompts(connection, wanted)
-        own_prompts.save_set(connection, name, [prompt.id for prompt in prompts])
-    return prompts
+        prompt_ids = [prompt.id for prompt in find_prompts(connection, wanted)]
+        own_prompts.save_set(connection, name, prompt_ids)
+    return PromptSet(name, prompt_ids)
 
 
 def _checked_name(name: str, of: str) -> str:

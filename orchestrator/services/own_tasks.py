@@ -1,19 +1,21 @@
-"""Adding a file as a task, and finding any task by its name."""
+"""Adding a file or rows as a task, and finding any task by its name."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from os import PathLike, fspath
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from orchestrator.errors import IapError, NotFound
 from orchestrator.lab import Lab
+from orchestrator.services.task_rows import read_rows
 from orchestrator.store import own_tasks as store
 from orchestrator.store.database import Database, lock_catalogue
 from orchestrator.store.own_tasks import OwnSplit
-from orchestrator.tasks import TASK_NAMES, Split, describe_tasks, load_split
+from orchestrator.tasks import TASK_NAMES, Instance, Split, describe_tasks, load_split
 from orchestrator.tasks.builtin import no_such_split
-from orchestrator.tasks.files import FileOptions, TaskFile, read_task_file
+from orchestrator.tasks.files import FileOptions, TaskFile, Understood, layouts, read_task_file
 from orchestrator.tasks.hub import is_hub_name, read_hub_task
 from orchestrator.wording import near_match
 
@@ -26,6 +28,19 @@ MARKS_KEPT_SINCE = 3  # the version of the recogniser
 class Added:
     version: int
     outcome: Literal["added", "unchanged", "restored"]
+
+
+@dataclass(frozen=True)
+class TaskReading:
+    """How a source of questions was read. A dry run has no version and no outcome."""
+
+    task: str
+    version: int | None
+    outcome: Literal["added", "unchanged", "restored"] | None
+    understood: Understood
+    default_split: str
+    sample: list[Instance]
+    source: str
 
 
 @dataclass(frozen=True)
@@ -70,6 +85,53 @@ def read_source(
     return read_task_file(source, options, task), Path(source).name
 
 
+def add_source(
+    lab: Lab,
+    task: str,
+    source: str | PathLike[str] | Iterable[Any],
+    options: FileOptions,
+    *,
+    config: str | None = None,
+    save_layout: Path | None = None,
+    dry_run: bool = False,
+    sample: int = 3,
+) -> TaskReading:
+    """Add a file, a Hugging Face data set, a data frame or rows. A dry run needs no server."""
+    if isinstance(source, str | PathLike):
+        content, origin = read_source(task, fspath(source), config, options, lab.notify)
+    elif config is not None:
+        raise IapError("A config is for a Hugging Face data set, and these are rows. Leave it out.")
+    else:
+        check_task_name(task)
+        content, origin = read_rows(source, options, task), "rows"
+    if save_layout:
+        layouts.save_layout(options, save_layout)
+        lab.notify(f"Saved the layout. Give --layout {save_layout} to use it again.")
+    added = None if dry_run else add_task(lab.database, content, origin, lab.settings.user)
+    default = next(one for one in content.splits if one.name == content.default_split)
+    return TaskReading(
+        task=task,
+        version=added.version if added else None,
+        outcome=added.outcome if added else None,
+        understood=content.understood,
+        default_split=default.name,
+        sample=_spread(default.instances, sample),
+        source=origin,
+    )
+
+
+def cautions(read: Understood) -> list[str]:
+    """What a user must be told even if they do not look at how the source was read."""
+    left_out = (f"Left out {row.place}: {row.reason}" for row in read.skipped)
+    return [*left_out, *(f"Warning: {warning}" for warning in read.warnings)]
+
+
+def _spread(instances: tuple[Instance, ...], count: int) -> list[Instance]:
+    """The first, the last, and others evenly between: a file's faults are often at its ends."""
+    count = min(count, len(instances))
+    return [instances[at * (len(instances) - 1) // max(count - 1, 1)] for at in range(count)]
+
+
 def add_task(database: Database, content: TaskFile, file: str, owner: str) -> Added:
     """Store all of a file or none of it, and make it the task's current version."""
     task = content.splits[0].task
@@ -106,6 +168,19 @@ def list_tasks(database: Database, old_versions: bool = False) -> list[Listed]:
         for s in own
         if s.is_current or old_versions
     ]
+
+
+def list_splits(database: Database, task: str) -> list[Listed]:
+    """The splits of `NAME`, or of an own task's `NAME@VERSION`. Nothing is downloaded."""
+    name, pinned, version = task.partition("@")
+    listed = [one for one in list_tasks(database, old_versions=True) if one.task == name]
+    if name in TASK_NAMES:
+        if pinned:
+            raise NotFound(f"The built-in task {name} has no numbered versions. Leave out the @.")
+        return listed
+    with database.snapshot() as connection:
+        found = _of_version(store.list_splits(connection), name, version if pinned else None)
+    return [one for one in listed if one.version == found[0].number]
 
 
 def find_split(lab: Lab, task: str, split: str | None) -> Split:

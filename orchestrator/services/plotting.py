@@ -1,14 +1,104 @@
 """Writing a run's figures to a folder."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.errors import IapError, NotFound, Unreachable
 from orchestrator.lab import Lab
-from orchestrator.reporting.figures import FigureKind, Source
+from orchestrator.reporting.figures import (
+    MEDIA_TYPES,
+    FigureKind,
+    Record,
+    Source,
+    figure_kind,
+    figures_of,
+)
 from orchestrator.reporting.figures.tokens import mapped_jobs, right_and_wrong
-from orchestrator.services import showing, token_maps
+from orchestrator.services import calibrating, showing, token_maps
 from orchestrator.spec import PATIENCE
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlotOptions:
+    """What a run's figures show. Each field is a flag of `iapctl plot`."""
+
+    instance: str | None = None
+    prompts: Sequence[int] = ()
+    jobs: Sequence[int] = ()
+    calibration: str | None = None
+    baselines: Sequence[str] | None = None
+    tuned: bool | None = None
+    patience: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.prompts and self.instance is None:
+            raise IapError("--prompt names one of a question's jobs. Give --instance too.")
+
+
+@dataclass(frozen=True)
+class Plotted:
+    files: list[Path]
+    skipped: dict[str, str]  # the reason, by the figure's name
+    notes: list[str]  # for the user, with those reasons among them
+    whole: bool  # Something was drawn, and so was every figure that was named.
+
+
+def plot_run(
+    lab: Lab,
+    run: str,
+    folder: Path,
+    names: Sequence[str],
+    formats: Sequence[str],
+    options: PlotOptions,
+) -> Plotted:
+    """Write the named figures, or all that suit the run, each with its data as CSV."""
+    wanted = [*names, *["token-map"] * bool(options.jobs or options.instance is not None)]
+    kinds = [figure_kind(name) for name in dict.fromkeys(wanted)]
+    endings = [check_format(one) for one in dict.fromkeys([*(formats or ("png", "pdf")), "csv"])]
+    source = _source(lab, run, options)
+    kinds = kinds or list(figures_of(source))
+    files, skipped = draw_run(lab, source, kinds, endings, folder, options.patience)
+    notes = [f"Skipped {', '.join(its)}. {reason}" for reason, its in skipped.items()]
+    drawn = {kind.name for kind in kinds}.difference(*skipped.values())
+    if drawn & {"accuracy", "time"} and options.tuned is None and not source.tuned:
+        notes.append(
+            "The tuned and learned strategies are left out, as fitting them holds all of this "
+            "run's flows in memory. --tuned adds them."
+        )
+    reasons = {name: reason for reason, its in skipped.items() for name in its}
+    return Plotted(files, reasons, notes, whole=bool(drawn) and not (wanted and skipped))
+
+
+def record_of(lab: Lab, run: str, kind: FigureKind, log_odds: bool, options: PlotOptions) -> Record:
+    """One figure's data. It raises IapError if the run cannot give that figure."""
+    if log_odds and not kind.has_log_odds:
+        raise IapError(f"The figure {kind.name} shows no flows. Leave out log_odds.")
+    source = _source(lab, run, options)
+    if kind.name == "token-map":
+        _compute_maps(lab, source, options.patience)
+    return kind.record(source, log_odds)
+
+
+def check_format(ending: str) -> str:
+    if ending not in MEDIA_TYPES:
+        formats = ", ".join(MEDIA_TYPES)
+        raise IapError(f"There is no figure format {str(ending)!r}. Choose among {formats}.")
+    return str(ending)
+
+
+def _source(lab: Lab, run: str, options: PlotOptions) -> Source:
+    source = Source(
+        lab.database,
+        run,
+        calibration=options.calibration,
+        tuned=options.tuned,
+        rivals=options.baselines,
+    )
+    source.jobs = [*options.jobs, *jobs_of(source, options.instance, list(options.prompts))]
+    if options.calibration is not None:
+        calibrating.get_calibration(lab.database, options.calibration)
+    return source
 
 
 def draw_run(

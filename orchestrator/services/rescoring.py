@@ -53,6 +53,37 @@ class Change:
     sample: int | None = None
 
 
+@dataclass(frozen=True)
+class Rescored:
+    run: str | None  # the new one; None after a dry run
+    changes: list[Change]
+    kept: int  # results that need no new job
+    new_jobs: int
+    right_before: int
+    right_now: int | None  # None until the new jobs are done
+
+
+def start_rescore(lab: Lab, plan: Rescore, name: str | None) -> Run:
+    """Store the new run, unless it has new jobs that could not be delivered."""
+    if plan.redone:
+        lab.broker.check()
+    return submit_rescore(lab, plan, name)
+
+
+def sum_up(lab: Lab, plan: Rescore, new: Run | None) -> Rescored:
+    """What has changed so far, or with no `new` run, what would change."""
+    answers = answers_of(lab, new) if new else plan.answers
+    before, now = count_right(plan, answers)
+    return Rescored(
+        run=new.name if new else None,
+        changes=list_changes(plan, answers),
+        kept=len(plan.answers),
+        new_jobs=len(plan.redone),
+        right_before=before,
+        right_now=now if plan.redone.keys() <= answers.keys() else None,
+    )
+
+
 def plan_rescore(
     lab: Lab, name: str, task: str | None = None, corrections: Mapping[str, str] | None = None
 ) -> Rescore:
