@@ -5,9 +5,14 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from iapctl.material import Material
+from iapctl.notebook import Notebook
+from iapctl.operation import Operation
+from iapctl.studies import Studies, spec_of
 from orchestrator.baselines.opro import Opro
 from orchestrator.baselines.self_discover import SelfDiscover
 from orchestrator.dispatch.status import RunStatus, read_status
+from orchestrator.escaping import inert
 from orchestrator.lab import Lab
 from orchestrator.options import accepts
 from orchestrator.reporting.reports import Report
@@ -17,7 +22,6 @@ from orchestrator.services import (
     calibrating,
     comparing,
     managing,
-    rationale_files,
     selecting,
     showing,
     submitting,
@@ -43,11 +47,18 @@ def connect(notify: Callable[[str], None] | None = None) -> "Client":
 
     `notify` gets lines of progress, which otherwise go to standard error.
     """
-    return Client(Lab(load_settings(), notify or (lambda line: print(line, file=sys.stderr))))
+    return Client(Lab(load_settings(), notify or _say))
 
 
-class Client:
-    """Each method does what the `iapctl` command of its name does, and raises `IapError`."""
+def _say(line: str) -> None:
+    print(inert(line), file=sys.stderr)
+
+
+class Client(Material, Notebook, Operation, Studies):
+    """Each method does what an `iapctl` command does, and raises `IapError` for bad input.
+
+    The methods here run and report one run. The base classes have the other topics.
+    """
 
     def __init__(self, lab: Lab) -> None:
         self.lab = lab
@@ -55,9 +66,7 @@ class Client:
     @accepts(RunSpec)
     def submit(self, task: str, **options: Any) -> Submitted:
         """Queue a run, and return at once. `rationales` may be a path or a data frame."""
-        if options.get("rationales") is not None:
-            options["rationales"] = rationale_files.read_rationales(options["rationales"])
-        return submitting.launch(self.lab, RunSpec(task, **options))
+        return submitting.launch(self.lab, spec_of(task, options))
 
     def runs(self) -> list[RunStatus]:
         """Newest first."""

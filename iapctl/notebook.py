@@ -1,0 +1,148 @@
+"""The client's methods that give results as data frames, arrays, figures and tables.
+
+pandas, xarray and matplotlib are imported only when one of these methods needs them.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from iapctl.arguments import Location, listed, path_of
+from orchestrator.errors import IapError
+from orchestrator.lab import Lab
+from orchestrator.options import accepts
+from orchestrator.reporting import tables
+from orchestrator.reporting.figures import FigureKind, Record, figure_kind
+from orchestrator.reporting.reports import Report
+from orchestrator.reporting.schema_reference import schema_reference
+from orchestrator.services import flow_reading, plotting, showing
+from orchestrator.services.flow_reading import Level
+from orchestrator.services.plotting import PlotOptions, Plotted
+from orchestrator.store.results import QuestionSummary, UnparsedJob
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+    from xarray import DataArray
+
+_SCREEN_WIDTH = 495  # pixels: half of the PNG's, so that it is sharp on any screen
+
+
+@dataclass(frozen=True, eq=False)
+class Figure:
+    """One figure of a run. A notebook displays it when it is a cell's last value."""
+
+    run: str
+    name: str
+    _kind: FigureKind = field(repr=False)
+    _record: Record = field(repr=False)
+
+    @property
+    def note(self) -> str:
+        """The line under the drawing, which says what was counted."""
+        return self._record.note
+
+    @cached_property
+    def data(self) -> "DataFrame":
+        """The numbers that it shows, with the columns of its CSV file."""
+        from pandas import DataFrame
+
+        return DataFrame(self._record.columns)
+
+    def save(self, file: Location) -> Path:
+        """Write it in the format that the name ends with: png, pdf, svg or csv."""
+        path = path_of(file)
+        ending = plotting.check_format(path.suffix.lower().removeprefix("."))
+        plotting.save(path.parent, {path.name: self._kind.file(self._record, ending)})
+        return path
+
+    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+        return self._kind.file(self._record, "png"), {"width": _SCREEN_WIDTH}
+
+
+class Notebook:
+    lab: Lab
+
+    def results(self, run: str, columns: Sequence[str] | None = None) -> "DataFrame":
+        """A row for each finished job of a run, in the run's order.
+
+        It has the columns of the view `results`, and one for each measure that is a single number.
+        Naming only the `columns` that you need is faster.
+        """
+        from orchestrator.services import frames
+
+        return frames.results(self.lab.database, run, columns)
+
+    def flows(self, run: str, *, by: Level | None = None, log_odds: bool = False) -> "DataArray":
+        """A run's flows, with the dimensions instance, prompt, sample, layer, head and flow.
+
+        They are the paper's flows unless `log_odds` is true, and NaN where a job has none.
+        `by="layer"` averages over heads, and `by="job"` over layers too. A run that was imported
+        with its heads pooled has no dimension head.
+        """
+        return flow_reading.labelled(self.lab.database, run, by, log_odds)
+
+    def sql(self, query: str) -> "DataFrame":
+        """Run one query that only reads. Other threads must not use iapctl meanwhile."""
+        from orchestrator.services import frames
+
+        return frames.query(self.lab.database, query)
+
+    def schema(self) -> str:
+        """A description of the views and functions that `sql` can use, as Markdown."""
+        return schema_reference(self.lab.database)
+
+    def questions(self, run: str) -> list[QuestionSummary]:
+        """A run's questions, each with how many of its jobs are finished and right."""
+        return showing.questions(self.lab.database, run)[0]
+
+    def unparsed(self, run: str) -> list[UnparsedJob]:
+        """The jobs in whose text no answer was recognised."""
+        return showing.unparsed(self.lab.database, run)
+
+    @accepts(PlotOptions)  # type: ignore[arg-type]  # It reads only a dataclass's fields.
+    def plot(
+        self,
+        run: str,
+        out: Location,
+        *,
+        figures: str | Iterable[str] = (),
+        formats: str | Iterable[str] = (),
+        **options: Any,
+    ) -> Plotted:
+        """Write a run's figures to the folder `out`: by default all of them, as PNG, PDF and CSV.
+
+        The result lists the `files`, and gives the reason for each figure that was `skipped`.
+        """
+        made = plotting.plot_run(
+            self.lab, run, path_of(out), listed(figures), listed(formats), _plot_options(options)
+        )
+        for note in made.notes:
+            self.lab.notify(note)
+        return made
+
+    @accepts(PlotOptions)  # type: ignore[arg-type]
+    def figure(self, run: str, name: str, *, log_odds: bool = False, **options: Any) -> Figure:
+        """One figure with its data, such as accuracy, time or layers. No file is written."""
+        kind = figure_kind(name)
+        record = plotting.record_of(self.lab, run, kind, log_odds, _plot_options(options))
+        return Figure(run, kind.name, kind, record)
+
+    def table(
+        self, reports: Report | Sequence[Report], format: Literal["latex", "markdown"] = "latex"
+    ) -> str:
+        """The paper's Table 1, from what `report` or `reports` returned."""
+        if format not in ("latex", "markdown"):
+            raise IapError(f"There is no table format {format!r}. Choose latex or markdown.")
+        given = [reports] if isinstance(reports, Report) else list(reports)
+        if not given or not all(isinstance(one, Report) for one in given):
+            raise IapError('Give one report or more, as in `iap.table(iap.reports(["a", "b"]))`.')
+        return tables.latex(given) if format == "latex" else tables.markdown(given)
+
+
+def _plot_options(options: dict[str, Any]) -> PlotOptions:
+    several = ("prompts", "jobs", "baselines")
+    lists = {name: listed(options[name]) for name in several if options.get(name) is not None}
+    given: dict[str, Any] = options | lists
+    return PlotOptions(**given)
