@@ -1,18 +1,17 @@
-"""The JSON routes."""
+"""The JSON routes for runs, reports, calibrations, selections and new questions."""
 
 import asyncio
 import time
 from dataclasses import dataclass, replace
-from typing import Annotated, Generic, TypeVar
+from typing import Annotated
 
-from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi import Query, Response
 from fastapi.concurrency import run_in_threadpool
-from pydantic import ConfigDict, with_config
 
 from orchestrator.dispatch.status import RunStatus, read_status
-from orchestrator.lab import Lab
 from orchestrator.reporting.reports import Report
 from orchestrator.selection import Overrides
+from orchestrator.selector.conventions import PAGE, Page, Paging, TheLab, exact, new_router
 from orchestrator.selector.turns import HEAVY
 from orchestrator.services import (
     asking,
@@ -35,80 +34,44 @@ from orchestrator.store.calibrations import CalibrationInfo
 from orchestrator.store.results import QuestionResults, QuestionSummary
 from orchestrator.store.selections import StoredChoice, StoredSelection
 
-Item = TypeVar("Item")
-_PAGE, _MOST_ITEMS = 100, 1000
 _POLL_SECONDS = 0.1
-# A misspelt field would otherwise run another experiment than was meant.
-_exact = with_config(ConfigDict(extra="forbid"))
 
 
-@dataclass(frozen=True)
-class Problem:
-    detail: str  # what happened, and what to do next
-
-
-@dataclass(frozen=True)
-class Page(Generic[Item]):
-    items: list[Item]
-    total: int
-    offset: int
-    limit: int
-
-
-@dataclass(frozen=True)
-class Window:
-    offset: Annotated[int, Query(ge=0, lt=2**31)] = 0
-    limit: Annotated[int, Query(ge=1, le=_MOST_ITEMS)] = _PAGE
-
-    def of(self, everything: list[Item]) -> Page[Item]:
-        return self.holding(everything[self.offset : self.offset + self.limit], len(everything))
-
-    def holding(self, items: list[Item], total: int) -> Page[Item]:
-        return Page(items, total, self.offset, self.limit)
-
-
-@_exact
+@exact
 @dataclass(frozen=True)
 class NewRun(RunSpec):
     """The options of `iapctl submit`."""
 
 
-@_exact
+@exact
 @dataclass(frozen=True)
 class NewMeasures:
     measures: str
 
 
-@_exact
+@exact
 @dataclass(frozen=True)
 class NewCalibration:
     run: str
     name: str
 
 
-@_exact
+@exact
 @dataclass(frozen=True)
 class NewSelection(Overrides):
     strategy: str | None = None
     calibration: str | None = None
 
 
-@_exact
+@exact
 @dataclass(frozen=True)
 class NewQuestion(Question):
     """What is null comes from the calibration, if there is one, or else is the usual default."""
 
 
-def _lab(request: Request) -> Lab:
-    lab: Lab = request.app.state.lab
-    return lab
-
-
-TheLab = Annotated[Lab, Depends(_lab)]
-Paging = Annotated[Window, Depends()]
 Wait = Annotated[float, Query(ge=0, le=600, description="Seconds to wait for the answer.")]
 
-router = APIRouter(responses={"4XX": {"model": Problem}, 503: {"model": Problem}})
+router = new_router()
 
 
 @router.get("/runs", tags=["runs"])
@@ -173,7 +136,7 @@ def report(
 @router.get("/reports", tags=["reports"])
 def reports(
     lab: TheLab,
-    run: Annotated[list[str], Query(max_length=_PAGE)],
+    run: Annotated[list[str], Query(max_length=PAGE)],
     calibration: str | None = None,
     tuned: bool = True,
 ) -> list[Report]:
@@ -223,7 +186,7 @@ def select(lab: TheLab, run: str, wanted: NewSelection) -> Selected:
     by_hand = Overrides(wanted.lambdas, wanted.layers, wanted.heads, wanted.k, wanted.threshold)
     with HEAVY:
         made = selecting.select(lab.database, run, wanted.strategy, wanted.calibration, by_hand)
-    return replace(made, choices=made.choices[:_PAGE])
+    return replace(made, choices=made.choices[:PAGE])
 
 
 @router.get("/runs/{run}/selections", tags=["selections"])

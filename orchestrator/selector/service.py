@@ -9,7 +9,7 @@ from fastapi_offline import FastAPIOffline
 
 from orchestrator.errors import IapError
 from orchestrator.lab import Lab
-from orchestrator.selector import metrics, routes
+from orchestrator.selector import flow_routes, material_routes, metrics, routes
 from orchestrator.selector.guard import HEALTH, Guard, is_loopback
 from orchestrator.selector.pages.problems import status_of
 from orchestrator.selector.pages.site import add_pages
@@ -25,7 +25,7 @@ def create_app(lab: Lab, host: str = "127.0.0.1") -> FastAPI:
         )
     app = FastAPIOffline(
         title="iapctl",
-        summary="Runs, reports, calibrations and selections.",
+        summary="Tasks, prompts, runs, flows, reports, calibrations and selections.",
         version=version("iapctl"),
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None},
@@ -34,7 +34,8 @@ def create_app(lab: Lab, host: str = "127.0.0.1") -> FastAPI:
     app.add_middleware(Guard, token=token, loopback=loopback)
     app.add_exception_handler(IapError, _refused)
     app.add_exception_handler(RequestValidationError, _malformed)
-    app.include_router(routes.router, prefix="/api")
+    for topic in (routes, flow_routes, material_routes):
+        app.include_router(topic.router, prefix="/api")
     add_pages(app)
 
     @app.get(HEALTH, tags=["operation"])
