@@ -72,7 +72,7 @@ def add_baseline(database):
             split,
             training,
         ),
-        *(model, "reply", 0, [question_code(_QUESTIONS[0])], False),
+        *(model, "reply", None, 0, [question_code(_QUESTIONS[0])], False),
     )
     searching.start(database, plan)
     for _ in range(4):
