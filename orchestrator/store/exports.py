@@ -10,9 +10,10 @@ from orchestrator.store.arrays import Flows, read_flows
 from orchestrator.store.database import run as execute
 from orchestrator.store.measures import read_measures
 from orchestrator.store.runs import Run
+from orchestrator.store.scores import read_values
 
 # An item, by the names of an export's columns. `flows` is [L, H, 3] or None, and `measures`
-# has the others by name.
+# has the others by name. `scores` has the user's own by name, with None where it has no value.
 Item = dict[str, Any]
 
 # The columns of ledger.outputs that an export has under the same name.
@@ -92,7 +93,11 @@ def items_at(connection: Connection, run: Run, positions: Sequence[int]) -> list
         run=run.id,
         positions=list(positions),
     )
-    return [dict(row) for row in rows.mappings()]
+    scores = read_values(connection, run, positions)
+    return [
+        {**row, "scores": {name: values.get(row["position"]) for name, values in scores.items()}}
+        for row in rows.mappings()
+    ]
 
 
 def jobs_by_key(connection: Connection, keys: Sequence[str]) -> dict[str, Item]:

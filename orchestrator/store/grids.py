@@ -13,7 +13,7 @@ from orchestrator.errors import IapError
 from orchestrator.measures import FLOWS
 from orchestrator.selection import Grid
 from orchestrator.selection.grid import Bools, Floats, Ints, Reals
-from orchestrator.store import baselines, catalogue, found_prompts
+from orchestrator.store import baselines, catalogue, found_prompts, scores
 from orchestrator.store.arrays import Flows, read_flows
 from orchestrator.store.database import array_literal
 from orchestrator.store.database import run as execute
@@ -89,6 +89,7 @@ def load_grid(
     `fields` may name "layer_flows" and "head_flows", and measures that are more than one number.
     With `partial`, one result is enough for a question to be there. `positions` limits the items
     that are read. `by` names a column of metadata to stand in place of the subjects.
+    The run's own scores are among the grid's `measures`, and have no time.
     """
     some = "" if positions is None else "AND i.position = ANY (CAST(:positions AS integer[]))"
     rows = execute(
@@ -130,6 +131,8 @@ def load_grid(
     credit, ballots = _grade(connection, run, instance_ids, labels, codes, texts)
     by_id = catalogue.get_prompts(connection, run.prompt_ids)
     measures, measure_seconds = _measures(connection, run, job_ids, fields)
+    for name, values in scores.read_values(connection, run, positions).items():
+        measures[name] = table([values.get(place) for place in places], np.nan)
     grid = Grid(
         prompt_ids=run.prompt_ids,
         questions=np.array([one.code for one in questions], dtype=np.int64),

@@ -9,10 +9,18 @@ from collections.abc import Collection, Mapping
 
 from sqlalchemy import Connection
 
+from orchestrator.errors import IapError
 from orchestrator.store.database import array_literal, run
 
 
 def add_to_run(connection: Connection, run_id: int, measures: Mapping[str, int]) -> None:
+    # A measure may have been installed after a score took its name. A grid has one place for both.
+    query = "SELECT name FROM ledger.scores WHERE run_id = :run AND name = ANY (:names)"
+    if taken := run(connection, query, run=run_id, names=list(measures)).scalar():
+        raise IapError(
+            f"The run has a score named {taken!r}, so it cannot gain the measure of that name. "
+            "Remove the score with `iapctl scores delete`, and add it under another name."
+        )
     query = "UPDATE ledger.runs SET measures = measures || :measures WHERE id = :run"
     run(connection, query, run=run_id, measures=json.dumps(measures))
     _queue(connection, "i.run_id = :run", run=run_id)

@@ -119,6 +119,9 @@ def record(
         SELECT :run, has_text, manifest, imported_at FROM ledger.imports
         WHERE run_id = :source AND NOT has_text;
 
+        UPDATE ledger.runs SET listed = (SELECT listed FROM ledger.runs WHERE id = :source)
+        WHERE id = :run;
+
         UPDATE ledger.items SET answer = given.value FROM json_each_text(:readings) AS given
         WHERE run_id = :run AND position = CAST(given.key AS integer)
         """,

@@ -43,6 +43,9 @@ class Run:
     samples: int = 1  # of each prompt
     measures: Mapping[str, int] = field(default_factory=dict)  # each one's version
     error: str | None = None  # why its strategy failed
+    listed: str | None = None  # a hash of its questions' ids, if a user named them
+    # A user's own scores. Each one's id, by its name; replacing a score gives it a new id.
+    scores: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def candidates(self) -> tuple[Candidate, ...]:
@@ -64,6 +67,7 @@ class NewRun:
     seed: int = 0
     samples: int = 1
     measures: Mapping[str, int] = field(default_factory=dict)
+    listed: str | None = None
 
 
 def carrier_name(kind: RunKind, parent: str) -> str:
@@ -88,7 +92,9 @@ def _runs(connection: Connection, condition: str, **values: object) -> list[Run]
         SELECT r.id, r.name, r.owner, r.state, r.priority, t.name AS task, t.split,
                t.version AS task_version, r.model_id, to_jsonb(m) - 'id' AS model, r.prompt_ids,
                r.settings, r.seed, r.instances, r.items, r.growing, r.created_at, r.kind,
-               r.parent, r.samples, r.measures, r.error
+               r.parent, r.samples, r.measures, r.error, r.listed,
+               (SELECT coalesce(jsonb_object_agg(s.name, s.id), '{{}}') FROM ledger.scores s
+                WHERE s.run_id = r.id) AS scores
         FROM ledger.runs r
         JOIN ledger.models m ON m.id = r.model_id
         LEFT JOIN ledger.tasks t ON t.id = r.task_id
@@ -157,6 +163,7 @@ def set_priority(connection: Connection, run: Run, priority: int) -> None:
 
 def delete_run(connection: Connection, run: Run) -> None:
     """Hold the catalogue's lock. This takes the ledger's, but only once the items are gone."""
+    execute(connection, "DELETE FROM ledger.scores WHERE run_id = :run", run=run.id)
     execute(connection, "DELETE FROM ledger.items WHERE run_id = :run", run=run.id)
     lock_ledger(connection)
     set_state(connection, run, "cancelled")
