@@ -18,6 +18,7 @@ from cli import (
     plot,
     results,
     runs,
+    scores,
     selection,
     serve,
     sql,
@@ -57,7 +58,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for group in (
-    *(submit, status, runs, results, selection, baseline, experiment, material),
+    *(submit, status, runs, results, selection, scores, baseline, experiment, material),
     *(sql, plot, exchange, operation, worker, serve),
 ):
     app.add_typer(group.app)

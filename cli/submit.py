@@ -51,11 +51,19 @@ def submit(
         ),
     ] = None,
     given: options.Given,
+    instances: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Run these questions, in this order: a file with an id on each line, or a table "
+            "with a column instance_id.",
+        ),
+    ] = None,
     rationales: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Measure these rationales, instead of writing new ones."),
     ] = None,
-    encoding: Annotated[str, typer.Option(help="The encoding of that file.")] = "utf-8",
+    encoding: Annotated[str, typer.Option(help="The encoding of those files.")] = "utf-8",
     dry_run: options.DryRunOption = False,
     detach: options.DetachOption = False,
     patience: options.PatienceOption = options.PATIENCE,
@@ -67,7 +75,8 @@ def submit(
     supplied = None
     if rationales is not None:
         supplied = services.rationale_files.read_rationales(rationales, encoding)
-    spec = RunSpec("", rationales=supplied, **given)
+    ids = None if instances is None else services.listing.read_instances(instances, encoding)
+    spec = RunSpec("", rationales=supplied, instances=ids, **given)
     plans = services.planning.plan_runs(lab, spec, _listed(task), model or [None], *seeds)
     for plan in plans:
         services.submitting.check_name_is_free(lab.database, plan)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from orchestrator.errors import BadSetting, IapError
-from orchestrator.options import Options, declared, option
+from orchestrator.options import Names, Options, Usual, declared, each_of, option
 from orchestrator.prompts.texts import MAX_PROMPT, MAX_TRIGGER
 
 DEFAULT_PROMPTS = "1-9"
@@ -100,11 +100,15 @@ class RunSettings(JobSettings):
     """The settings that all the runs of an experiment have in common."""
 
     seed: int = option(0, "The seed of --limit, and of cross-fitting.", within=(0, 2**63 - 1))
-    prompts: str = option(DEFAULT_PROMPTS, "Prompt ids, groups or sets, such as 1,2,9.")
-    samples: int = option(
-        1, "How many rationales to sample for each prompt.", within=(1, MOST_SAMPLES)
+    prompts: Names = option(  # noqa: RUF009
+        DEFAULT_PROMPTS, "Prompt ids, groups or sets, such as 1,2,9."
     )
-    measures: str = option("flows", "What to measure of each rationale: names, or none.")
+    samples: int = option(
+        Usual(1), "How many rationales to sample for each prompt.", within=(1, MOST_SAMPLES)
+    )
+    measures: Names = option(  # noqa: RUF009
+        "flows", "What to measure of each rationale: names, or none."
+    )
     dtype: str | None = option(
         None,
         "The model's precision; nf4 has 4-bit weights. Default: bfloat16 in a lab; on one machine, "
@@ -134,7 +138,11 @@ class RunSpec(RunSettings):
     strategy: str | None = option(
         None, "A sequential strategy, such as iap-ss: run a prompt only if a question needs it."
     )
-    calibration: str | None = option(None, "The calibration that has the fitted --strategy.")
+    calibration: str | None = option(
+        None,
+        "The calibration that has the fitted --strategy. The run takes its model, prompts and "
+        "settings from it, unless you give them.",
+    )
     threshold: float | None = option(None, "A threshold to use in place of the fitted one.")
     name: str | None = option(None, "The run's name. Default: TASK-N.")
     priority: int = option(
@@ -142,13 +150,25 @@ class RunSpec(RunSettings):
     )
     # Rows and not a path, so that no request can make a service read its own files.
     rationales: Sequence[Supplied] | None = field(default=None, repr=False)
+    # The ids of the questions to run, in this order. A repeated id counts once.
+    instances: Sequence[str | int] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.name is not None:
             check_name(self.name)
-        if self.samples > 1 and not self.temperature:
+        may_inherit = self.calibration is not None and self.temperature is None
+        if self.samples > 1 and not (self.temperature or may_inherit):
             raise BadSetting("samples", _NEEDS_TEMPERATURE)
+        if self.instances is not None:
+            if self.limit is not None:
+                raise BadSetting("instances", "names the questions, so leave out the limit.")
+            object.__setattr__(self, "instances", distinct_ids("instances", self.instances))
+
+
+def distinct_ids(setting: str, ids: object) -> tuple[str, ...]:
+    """A text is one id, because an id may hold a comma."""
+    return tuple(dict.fromkeys(each_of(setting, ids)))
 
 
 def check_name(name: str, of: str = "run") -> None:
@@ -158,3 +178,8 @@ def check_name(name: str, of: str = "run") -> None:
             f"{name!r} cannot name a {of}. Use up to 100 letters, digits and _ . + @ : = , - and "
             "start with a letter or digit."
         )
+
+
+def is_score_name(name: str) -> bool:
+    """As a run's, but without the marks that divide `iap-mv:NAME` and lists of names."""
+    return bool(_NAME.fullmatch(name)) and set(name).isdisjoint(":,=")

@@ -59,18 +59,21 @@ _LATER = {
 ENCODINGS = {f"{name}.list.element": "BYTE_STREAM_SPLIT" for name in _ARRAYS}
 
 
-def schema(has_text: bool, shapes: Shapes, version: int = VERSION) -> pa.Schema:
+def schema(
+    has_text: bool, shapes: Shapes, version: int = VERSION, scores: Sequence[str] = ()
+) -> pa.Schema:
     found = _ITEM | _RESULT | _ARRAYS | (_ITEM_TEXT | _RESULT_TEXT if has_text else {})
     found |= {name: kind for name, (since, kind) in _LATER.items() if version >= since}
     for name, shape in shapes.items():
         found[f"measure_{name}"] = _REALS if shape else pa.float32()
         found[f"seconds_{name}"] = pa.float32()
-    return pa.schema(found)
+    return pa.schema(found | {f"score_{name}": pa.float64() for name in scores})
 
 
 def to_table(items: Sequence[Item], columns: pa.Schema) -> pa.Table:
     rows: list[Item] = [item | _arrays(item["flows"]) for item in items]
     for row in rows:
+        row |= {f"score_{name}": value for name, value in row["scores"].items()}
         for name, one in row["measures"].items():
             values = one.values.ravel() if one.values.ndim else one.values.item()
             row |= {f"measure_{name}": values, f"seconds_{name}": one.seconds}
@@ -90,6 +93,7 @@ def to_items(batch: pa.RecordBatch, manifest: Manifest) -> list[Item]:
         ):
             raise ValueError(f"item {item['position']} has impossible flows")
         item["flows"] = flows
+        item["scores"] = {name: item[f"score_{name}"] for name in manifest.scores}
         item["measures"] = {
             name: Measured(
                 (manifest.measures or {})[name],

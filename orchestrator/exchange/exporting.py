@@ -19,7 +19,10 @@ from orchestrator.errors import IapError
 from orchestrator.exchange import columns
 from orchestrator.exchange.manifest import (
     MANIFEST_FILE,
+    PLAIN_VERSION,
     RESULTS_FILE,
+    VERSION,
+    Listed,
     Live,
     Manifest,
     Searched,
@@ -145,9 +148,10 @@ def _withhold_text(item: exports.Item) -> None:
 def _write(
     connection: Connection, run: Run, file: BinaryIO, has_text: bool, pool_heads: bool
 ) -> Manifest:
-    shapes = shapes_of(connection, run)
-    schema, shared = columns.schema(has_text, shapes), {"run": run.name, "task": run.task}
-    count, done, environments = 0, 0, set()
+    shapes, scores = shapes_of(connection, run), sorted(run.scores)
+    schema = columns.schema(has_text, shapes, scores=scores)
+    shared = {"run": run.name, "task": run.task}
+    count, done, environments, instances = 0, 0, set(), set()
     with pq.ParquetWriter(
         file,
         schema,
@@ -159,6 +163,7 @@ def _write(
         for items in exports.read_items(connection, run):
             for item in items:
                 item.update(shared, model=run.model.name)
+                instances.add(item["instance_id"])
                 if item["state"] == "done":
                     done += 1
                     environments.add(item["environment"])
@@ -172,7 +177,9 @@ def _write(
     prompts = catalogue.get_prompts(connection, run.prompt_ids)
     task = {"name": run.task, "split": run.split, "version": run.task_version}
     live = live_exchange.read_live(connection, run)
+    whole = len(instances) == run.instances
     return Manifest(
+        version=VERSION if scores or run.listed else PLAIN_VERSION,
         run=run.name,
         owner=run.owner,
         created_at=run.created_at,
@@ -183,6 +190,8 @@ def _write(
         samples=run.samples,
         measures=dict(run.measures),
         shapes=shapes,
+        scores=scores,
+        listed=Listed(digest=run.listed, whole=whole) if run.listed else None,
         prompts=[prompts[prompt_id] for prompt_id in run.prompt_ids],
         instances=run.instances,
         items=count,

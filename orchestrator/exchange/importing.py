@@ -39,6 +39,7 @@ from orchestrator.store import (
     imports,
     live_exchange,
     runs,
+    scores,
 )
 from orchestrator.store.database import Database, lock_catalogue
 from orchestrator.store.exports import Item
@@ -97,7 +98,8 @@ def import_run(database: Database, folder: Path, name: str | None = None) -> Imp
 
 
 def _read(file: pq.ParquetFile, manifest: Manifest) -> Iterator[list[Item]]:
-    if file.schema_arrow != columns.schema(manifest.has_text, manifest.shapes, manifest.version):
+    schema = columns.schema(manifest.has_text, manifest.shapes, manifest.version, manifest.scores)
+    if file.schema_arrow != schema:
         raise ValueError(f"{RESULTS_FILE} does not have the format's columns")
     if file.metadata.num_rows != manifest.items:
         raise ValueError(f"it has {file.metadata.num_rows} items, not {manifest.items}")
@@ -131,6 +133,8 @@ def _check_repeat(
 
     def has(ours: Item | None, item: Item) -> bool:
         if ours is None or essence(ours) != essence(item):
+            return False
+        if not item["scores"].items() <= ours["scores"].items():
             return False
         if item["flows"] is not None and item["flows"].shape[1] > heads:
             return False  # The run was imported with its heads pooled.
@@ -168,9 +172,11 @@ class _Restoring:
             model_id=catalogue.add_model(connection, manifest.model),
             prompt_ids=[prompt.id for prompt in self._prompts.values()],
             task_id=self._task_id,
+            listed=manifest.listed.digest if manifest.listed else None,
             **manifest.model_dump(include={"instances", "settings", "seed", "samples"}),
         )
         self._run = runs.create_run(connection, new)
+        self._scores = {one: scores.create(connection, self._run, one) for one in manifest.scores}
         self._measures = dict(manifest.measures or {})
         self._answers: dict[int, str | None] = {}  # by position
         self._instances: dict[str, tuple[int, int]] = {}
@@ -205,6 +211,9 @@ class _Restoring:
             if item["state"] == "done":
                 (self._added if key in new else self._shared).add(ids[key])
         imports.add_items(self._connection, self._run, rows)
+        for name, score_id in self._scores.items():
+            values = {item["position"]: item["scores"][name] for item in items}
+            scores.add_values(self._connection, score_id, values)
 
     def finish(self) -> Imported:
         manifest = self._manifest

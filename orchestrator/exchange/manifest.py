@@ -3,12 +3,12 @@
 import hashlib
 import json
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import BaseModel, Field, PrivateAttr, ValidationError, model_validator
 
 from orchestrator.baselines.stages import Entry
 from orchestrator.errors import IapError, NotFound
@@ -16,11 +16,13 @@ from orchestrator.measures import FLOWS
 from orchestrator.models import Model
 from orchestrator.options import declared
 from orchestrator.prompts.choosing import Prompt
-from orchestrator.spec import JobSettings
+from orchestrator.spec import JobSettings, is_score_name
 
 FORMAT = "iapctl-export"
 # Raise it for any change that an older release would misread, and keep reading every older one.
-VERSION = 3
+VERSION = 4
+# An export with no scores and no list of questions has this version, so older releases read it.
+PLAIN_VERSION = 3
 # Readers of Parquet skip a name that starts with "_", so they open the folder as one table.
 MANIFEST_FILE = "_manifest.json"
 RESULTS_FILE = "results.parquet"
@@ -52,6 +54,13 @@ class Searched(BaseModel):
     log: list[Entry]
 
 
+class Listed(BaseModel):
+    """The list of questions that a user gave, in place of a sample."""
+
+    digest: str
+    whole: bool  # The table has every question. An import without text drops unfinished ones.
+
+
 class Manifest(BaseModel):
     version: int = VERSION
     run: str
@@ -78,6 +87,9 @@ class Manifest(BaseModel):
     # Each one's version. Before version 3, a run had flows if its jobs were of kind "saliency".
     measures: dict[str, int] | None = None
     shapes: dict[str, list[int]] = {}  # of the measures, other than flows, that some job has
+    scores: list[str] = []  # the names of a user's own
+    listed: Listed | None = None
+    _folder: Path = PrivateAttr(default=Path())  # where it was read from
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -87,6 +99,8 @@ class Manifest(BaseModel):
             raise ValueError("a full export has every head")
         if self.baseline and (self.task is None or len(self.prompts) > 1):
             raise ValueError("a baseline has a task and one prompt")
+        if len(set(self.scores)) < len(self.scores) or not all(map(is_score_name, self.scores)):
+            raise ValueError("its scores do not have distinct, valid names")
         return self
 
     def submit_command(
@@ -95,13 +109,17 @@ class Manifest(BaseModel):
         """What runs the same jobs, in a lab that knows the prompts and any calibration so."""
         if self.task is None or self.baseline or "rationales" in self.settings:
             return None
+        if self.listed and not self.listed.whole:
+            return None
+        table = self._folder / RESULTS_FILE
+        questions = {"instances": table} if self.listed else {"limit": self.instances}
         name, revision = self.model.name, self.model.revision
         # After a "+" come a rescore's corrections, which no task's version has.
         version = self.task.version.partition("+")[0].removesuffix(NO_TEXT)
         options = {
             "task": f"{self.task.name}@{version}",
             "split": self.task.split,
-            "limit": self.instances,
+            **questions,
             "seed": self.seed,
             "prompts": ",".join(map(str, prompt_ids)),
             "model": name if name.startswith("/") else f"{name}@{revision}",
@@ -115,6 +133,7 @@ class Manifest(BaseModel):
             options |= {"strategy": self.live.strategy} | self.live.settings
             if self.live.calibration:
                 options["calibration"] = calibration or self.live.calibration["name"]
+                options |= _usual_values(self.live.calibration["settings"].keys() - options.keys())
         words = (f"--{name.replace('_', '-')}={value}" for name, value in options.items())
         return shlex.join(["iapctl", "submit", *words])
 
@@ -122,6 +141,13 @@ class Manifest(BaseModel):
         content = {"format": FORMAT} | self.model_dump(mode="json")
         content["submit"] = self.submit_command([prompt.id for prompt in self.prompts])
         return json.dumps(content | {"checksum": checksum(content)}, indent=2) + "\n"
+
+
+def _usual_values(settings: Collection[str]) -> dict[str, object]:
+    """A live run takes from its calibration any setting that its command leaves out."""
+    usual = {name: about.usual for name, (_, about) in declared(JobSettings).items()}
+    usual["samples"] = 1
+    return {name: one for name, one in usual.items() if name in settings and one is not None}
 
 
 def checksum(content: dict[str, Any]) -> str:
@@ -158,8 +184,10 @@ def read_manifest(folder: Path) -> Manifest:
     if content.get("checksum") != checksum(content):
         raise damaged(folder, f"{MANIFEST_FILE} does not match its checksum")
     try:
-        return Manifest.model_validate(content)
+        manifest = Manifest.model_validate(content)
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, (MANIFEST_FILE, *first["loc"])))
         raise damaged(folder, f"{place}: {first['msg']}") from error
+    manifest._folder = folder
+    return manifest

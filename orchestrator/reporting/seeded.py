@@ -24,7 +24,8 @@ def with_seeds(connection: Connection, reports: Sequence[Report]) -> list[Report
     for group in groups.values():
         if len(group) > 1:
             results = {one.run: one.strategies for one in group.values()}
-            by_run |= dict.fromkeys(results, over_seeds(results, _varied(list(group))))
+            listed = runs.get_run(connection, next(iter(results))).listed is not None
+            by_run |= dict.fromkeys(results, over_seeds(results, _varied(list(group), listed)))
     return [replace(one, seeds=by_run.get(one.run)) for one in reports]
 
 
@@ -34,15 +35,18 @@ def _design(connection: Connection, run: Run) -> list[object]:
     search = baselines.baseline_of(connection, run)
     settings = run.settings | {"sample_seed": 0}
     # A search's seed also decides which questions it holds out, and so how many are left.
-    searched = search and (search.method, search.settings | {"seed": 0, "questions": 0})
+    alike = {"seed": 0, "questions": 0, "listed": run.listed}
+    searched = search and (search.method, sorted((search.settings | alike).items()))
     return [
-        *(run.task, run.split, run.task_version, searched or run.instances),
+        *(run.task, run.split, run.task_version, searched or run.instances, run.listed),
         *(run.model, run.prompt_ids, run.samples, sorted(settings.items()), live and live.chooser),
     ]
 
 
-def _varied(seeds: Sequence[tuple[int, int]]) -> str:
+def _varied(seeds: Sequence[tuple[int, int]], listed: bool) -> str:
     of_run, of_samples = (len(set(column)) > 1 for column in zip(*seeds, strict=True))
+    if of_run and not of_samples and listed:
+        return "--seed, which chooses the folds but not the questions or the sampled tokens"
     if of_run and not of_samples:
         return "--seed, which chooses the questions and the folds but not the sampled tokens"
     return "--seed and --sample-seed" if of_run else "--sample-seed"

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         comparing,
         following,
         health,
+        listing,
         managing,
         own_prompts,
         own_tasks,
@@ -22,9 +23,11 @@ if TYPE_CHECKING:
         plotting,
         rationale_files,
         rescoring,
+        scores,
         selecting,
         showing,
         submitting,
+        user_tables,
     )
 else:
 

@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from orchestrator.answers import Kind
 from orchestrator.dispatch.dispatcher import reconcile
 from orchestrator.errors import NotFound
 from orchestrator.lab import Lab
+from orchestrator.options import Names
 from orchestrator.selection import Overrides
 from orchestrator.selection.strategies import DEFAULT_STRATEGY
-from orchestrator.services import calibrating, managing, planning, selecting, submitting
-from orchestrator.spec import DEFAULT_PROMPTS, JobSettings, RunSpec
+from orchestrator.services import managing, planning, selecting, submitting
+from orchestrator.spec import JobSettings, RunSpec
 from orchestrator.store import results, runs, selections
 from orchestrator.store.database import Database
 from orchestrator.store.results import PromptResult
@@ -30,7 +30,7 @@ class Question(JobSettings):
     calibration: str | None = None
     threshold: float | None = None
     model: str | None = None
-    prompts: str | None = None
+    prompts: Names | None = None
     dtype: str | None = None
     samples: int | None = None
 
@@ -103,17 +103,5 @@ def reply(database: Database, name: str, notes: tuple[str, ...] = ()) -> Reply:
 
 
 def _spec(lab: Lab, asked: Question) -> RunSpec:
-    model, dtype, prompts, settings = None, None, DEFAULT_PROMPTS, {}
-    if asked.calibration is not None:
-        fitted = calibrating.get_calibration(lab.database, asked.calibration)
-        model, dtype, settings = fitted.model.name, fitted.model.dtype, fitted.settings
-        model += "" if Path(model).is_absolute() else f"@{fitted.model.revision}"
-        prompts = ",".join(map(str, fitted.prompt_ids))
-    return RunSpec(
-        task="",
-        model=asked.model or model,
-        dtype=asked.dtype or dtype,
-        prompts=asked.prompts or prompts,
-        samples=settings.get("samples", 1) if asked.samples is None else asked.samples,
-        **asked.over(settings),
-    )
+    given = asked.model, asked.dtype, asked.prompts, asked.samples
+    return RunSpec("", **planning.inherited(lab, asked.calibration, asked, *given))

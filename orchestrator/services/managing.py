@@ -6,6 +6,7 @@ from orchestrator.dispatch.status import RunStatus, read_status
 from orchestrator.errors import IapError
 from orchestrator.lab import Lab
 from orchestrator.measures import choose_measures
+from orchestrator.options import Names, joined
 from orchestrator.store import baselines, exports, jobs, measuring, runs
 from orchestrator.store.baselines import Baseline
 from orchestrator.store.database import Database, lock_catalogue
@@ -37,9 +38,9 @@ def retry(database: Database, name: str) -> int:
         return jobs.requeue_failed(connection, run.id)
 
 
-def measure(lab: Lab, name: str, measures: str) -> RunStatus:
+def measure(lab: Lab, name: str, measures: Names) -> RunStatus:
     """Add measures to a run. Workers take them from the stored tokens, and generate nothing."""
-    wanted = choose_measures(measures)
+    wanted = choose_measures(joined("measures", measures))
     lab.broker.check()
     with lab.database.ledger() as connection:
         run = runs.get_run(connection, name)

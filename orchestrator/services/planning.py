@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 from orchestrator.candidates import Candidate, list_candidates
@@ -13,12 +14,13 @@ from orchestrator.lab import Lab
 from orchestrator.local import fast_dtype
 from orchestrator.measures import FLOWS, choose_measures
 from orchestrator.models import METHOD_VERSION, Model, files
-from orchestrator.prompts.choosing import Prompt
+from orchestrator.options import Names, Usual, joined
+from orchestrator.prompts.choosing import SHIPPED_SETS, Prompt
 from orchestrator.selection import Overrides, strategies
-from orchestrator.services import supplying
+from orchestrator.services import listing, supplying
 from orchestrator.services.own_prompts import find_prompts
 from orchestrator.services.own_tasks import find_split
-from orchestrator.spec import DEFAULT_PROMPTS, RunSpec
+from orchestrator.spec import DEFAULT_PROMPTS, JobSettings, RunSpec
 from orchestrator.store import calibrations, catalogue
 from orchestrator.store.runs import RunKind
 from orchestrator.store.selections import StrategySpec
@@ -44,6 +46,7 @@ class Plan:
     live: StrategySpec | None = None  # the strategy that decides which jobs the run gets
     notices: tuple[str, ...] = ()
     rationales: Sequence[str] | None = None  # each item's, if they were written elsewhere
+    listed: str | None = None  # `listing.digest` of its questions, if a user named them
 
     @property
     def prompt_ids(self) -> tuple[int, ...]:
@@ -99,7 +102,7 @@ def plan_runs(
         own = dict(zip(varied, values, strict=True))
         name = spec.name and "-".join([spec.name, *(varied[key][own[key]] for key in naming)])
         plans.append(plan_run(lab, replace(spec, **own, name=name)))
-    if "seed" in naming and "sample_seed" not in naming and spec.temperature:
+    if "seed" in naming and "sample_seed" not in naming and "temperature" in plans[0].settings:
         notice = "These runs share each question's samples. --sample-seed 0,1,2 draws new ones."
         plans[0] = replace(plans[0], notices=(*plans[0].notices, notice))
     return plans
@@ -110,21 +113,64 @@ def plan_run(lab: Lab, spec: RunSpec) -> Plan:
     split = find_split(lab, spec.task, spec.split)
     if spec.rationales is not None:
         return _plan_supplied(lab, spec, split)
-    plan = plan_questions(lab, spec, split, sample(split.instances, spec.limit, spec.seed))
+    whole = _as_calibrated(lab, spec)
+    plan = plan_questions(lab, whole, split, _questions(spec, split, split.instances))
     if live is None:
         return plan
     suited = suit(lab, plan, live)
-    if set(suited.prompts) == set(plan.prompts):
-        return suited
     if spec.prompts != DEFAULT_PROMPTS:
-        raise other_prompts(suited, live)
+        if set(suited.prompts) != set(plan.prompts):
+            raise other_prompts(suited, live)
+        return suited
+    if set(suited.prompt_ids) == set(SHIPPED_SETS["paper"]):
+        return suited
     notice = f"The calibration's prompts are {','.join(map(str, suited.prompt_ids))}."
     return replace(suited, notices=(*suited.notices, notice))
 
 
+def _questions(spec: RunSpec, split: Split, pool: Sequence[Instance]) -> Sequence[Instance]:
+    if spec.instances is None:
+        return sample(pool, spec.limit, spec.seed)
+    return listing.pick(split, spec.instances)
+
+
+def _as_calibrated(lab: Lab, spec: RunSpec) -> RunSpec:
+    if spec.calibration is None:
+        return spec
+    prompts = None if spec.prompts == DEFAULT_PROMPTS else spec.prompts
+    samples = None if isinstance(spec.samples, Usual) else spec.samples
+    given = spec.model, spec.dtype, prompts, samples
+    return replace(spec, **inherited(lab, spec.calibration, spec, *given))
+
+
+def inherited(
+    lab: Lab,
+    calibration: str | None,
+    given: JobSettings,
+    model: str | None,
+    dtype: str | None,
+    prompts: Names | None,
+    samples: int | None,
+) -> dict[str, Any]:
+    """Fields of a `RunSpec`. Each is as given, or else the calibration's, or else the default."""
+    settings: Mapping[str, Any] = {}
+    if calibration is not None:
+        with lab.database.snapshot() as connection:
+            fitted, _ = calibrations.get_calibration(connection, calibration)
+        name, settings = fitted.model.name, fitted.settings
+        model = model or (name if Path(name).is_absolute() else f"{name}@{fitted.model.revision}")
+        dtype, prompts = dtype or fitted.model.dtype, prompts or fitted.prompt_ids
+    return given.over({"temperature": 0, **settings}) | {
+        "model": model or None,
+        "dtype": dtype or None,
+        "prompts": prompts or DEFAULT_PROMPTS,
+        "samples": settings.get("samples", 1) if samples is None else samples,
+    }
+
+
 def _plan_supplied(lab: Lab, spec: RunSpec, split: Split) -> Plan:
     supply = supplying.check_supply(spec, split)
-    instances = sample(supply.instances, spec.limit, spec.seed)
+    instances = _questions(spec, split, supply.instances)
     plan = plan_questions(lab, supplying.with_supplied_prompts(spec, supply), split, instances)
     samples, texts = supplying.complete_grid(supply, instances, plan.prompt_ids)
     settings = plan.settings | {"rationales": supplying.digest(supply, plan.prompt_ids)}
@@ -137,18 +183,19 @@ def plan_questions(
     lab: Lab, spec: RunSpec, split: Split | None, instances: Sequence[Instance]
 ) -> Plan:
     """With all of the spec but its task and its strategy."""
-    measures = choose_measures(spec.measures)
+    measures = choose_measures(joined("measures", spec.measures))
     with lab.database.snapshot() as connection:
-        prompts = find_prompts(connection, spec.prompts)
+        prompts = find_prompts(connection, joined("prompts", spec.prompts))
     model, found = choose_model(lab, spec.model, spec.dtype)
     settings = found.settle(spec.stored(found.usual_layout))
     return Plan(
         *(spec.name, lab.settings.user, spec.priority, spec.seed, split, instances, prompts, model),
         settings=settings,
-        samples=spec.samples,
+        samples=int(spec.samples),
         measures=measures,
         kind="task" if split else "ask",
         notices=found.notices(settings),
+        listed=None if spec.instances is None else listing.digest(one.id for one in instances),
     )
 
 

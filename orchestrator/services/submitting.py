@@ -94,6 +94,7 @@ def create(connection: Connection, plan: Plan) -> Run:
         "measures",
         "kind",
         "parent",
+        "listed",
     )
     new = NewRun(
         name=plan.name or runs.unused_name(connection, plan.split.task if plan.split else "ask"),
@@ -130,6 +131,7 @@ def _same_run(connection: Connection, plan: Plan) -> Run | None:
     aspects = {
         "task": (run.task, run.split, run.task_version) == task,
         "sample": (run.seed, run.instances) == (plan.seed, len(plan.instances)),
+        "list of questions": run.listed == plan.listed,
         "prompts": (run.prompt_ids, run.samples) == (plan.prompt_ids, plan.samples),
         "model": run.model == plan.model,
         "settings": run.settings == plan.settings,

@@ -47,6 +47,7 @@ class BaselinePlan:
         settings = asdict(self.searcher) | {
             "task_version": self.split.version,
             "questions": len(evaluation.instances),
+            "listed": evaluation.listed,
             "seed": evaluation.seed,
             "model": asdict(evaluation.model),
             "generation": evaluation.settings,

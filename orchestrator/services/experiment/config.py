@@ -5,7 +5,16 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
+from pydantic import (
+    ConfigDict,
+    Discriminator,
+    Field,
+    StrictInt,
+    Tag,
+    TypeAdapter,
+    ValidationError,
+    with_config,
+)
 
 from orchestrator.baselines.opro import Opro
 from orchestrator.baselines.self_discover import SelfDiscover
@@ -17,6 +26,11 @@ from orchestrator.wording import near_match
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).with_name("configs").glob("*.toml"))}
 Baselines = tuple[Literal["opro", "self-discover"], ...]
 Count = Annotated[int, Field(ge=1, strict=True)]
+Ids = Annotated[tuple[str | StrictInt, ...], Field(min_length=1)]
+CountOrIds = Annotated[
+    Annotated[Count, Tag("as a number")] | Annotated[Ids, Tag("as a list")],
+    Discriminator(lambda value: "as a list" if isinstance(value, list) else "as a number"),
+]
 # A misspelt key would otherwise run another experiment than was meant.
 _exact = with_config(ConfigDict(extra="forbid"))
 
@@ -26,8 +40,10 @@ _exact = with_config(ConfigDict(extra="forbid"))
 class TaskConfig:
     split: str | None = None
     limit: Count | None = None
-    calibrate: Count | None = None  # questions of the training split; None to cross-fit
+    # How many questions of the training split, or which ones of the same split. None to cross-fit.
+    calibrate: CountOrIds | None = None
     baselines: Baselines | None = None
+    instances: Ids | None = None
 
 
 @dataclass(frozen=True)
@@ -69,6 +85,7 @@ class Config(RunSettings):
         """Of the cell's reported run."""
         shared = {one.name: getattr(self, one.name) for one in fields(RunSettings)}
         shared |= {"split": cell.config.split, "limit": cell.config.limit, "priority": priority}
+        shared["instances"] = cell.config.instances
         return RunSpec(cell.task, model=cell.model, name=cell.run, **shared)
 
     def for_baselines(self) -> "Config":
@@ -110,6 +127,9 @@ def read_config(source: str, name: str | None = None, models: list[str] | None =
         raise IapError(f"{path}: {_first_fault(error)}") from None
     except BadSetting as error:
         raise IapError(f"{path}: {error.setting} {error.problem}") from None
+    for task, own in config.tasks.items():
+        if own.instances and own.limit:
+            raise IapError(f"{path}: task {task} has both `instances` and `limit`. Keep one.")
     names = [run for cell in config.cells() for run in cell.runs]
     for run in names:
         check_name(run)
@@ -123,7 +143,7 @@ def read_config(source: str, name: str | None = None, models: list[str] | None =
 def _first_fault(error: ValidationError) -> str:
     # A misspelt key is also a missing one, and its spelling is the better thing to say.
     fault = min(error.errors(), key=lambda one: one["type"] == "missing")
-    place = ".".join(map(str, fault["loc"]))
+    place = ".".join(str(part) for part in fault["loc"] if part not in ("as a number", "as a list"))
     if fault["type"] != "unexpected_keyword_argument":
         return f"{place}: {fault['msg']}."
     tables: dict[object, type] = {"opro": Opro, "self_discover": SelfDiscover, "tasks": TaskConfig}

@@ -1,18 +1,22 @@
 """From a config to the plans of its runs. Nothing is stored here."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from orchestrator.errors import IapError
 from orchestrator.lab import Lab
 from orchestrator.selection.registry import MIN_QUESTIONS
-from orchestrator.services import submitting
+from orchestrator.services import listing, submitting
 from orchestrator.services.baseline import searching
 from orchestrator.services.baseline.planning import BaselinePlan, plan_baseline, training_pool
 from orchestrator.services.experiment.config import Cell, Config
 from orchestrator.services.planning import Plan, plan_run
+from orchestrator.spec import distinct_ids
 from orchestrator.store import calibrations, found_prompts, runs
-from orchestrator.tasks import sample
+from orchestrator.store.listed import fitted_within
+from orchestrator.tasks import Instance, Split, sample
 from orchestrator.tasks.instances import question_code
+from orchestrator.wording import counted
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,8 @@ def plan_experiment(
 def _plan_cell(lab: Lab, config: Config, cell: Cell, priority: int, skip_failed: bool) -> CellPlan:
     spec = config.spec(cell, priority)
     plans = [plan_run(lab, spec)]
+    if cell.config.instances:
+        _check_spelling(cell, cell.config.instances, plans[0].instances)
     if cell.fit:
         plans.insert(0, _plan_fit(lab, cell, plans[0]))
     for plan in plans:
@@ -46,15 +52,40 @@ def _plan_cell(lab: Lab, config: Config, cell: Cell, priority: int, skip_failed:
     return CellPlan(cell, plans, baselines)
 
 
-def _plan_fit(lab: Lab, cell: Cell, reported: Plan) -> Plan:
+def _check_spelling(cell: Cell, ids: Sequence[str | int], found: Sequence[Instance]) -> None:
+    """`--from` compares a config's ids with an export's, and has no task to look them up in."""
+    if other := set(distinct_ids("instances", ids)) - {one.id for one in found}:
+        raise IapError(
+            f"Task {cell.task} writes the id {min(other)!r} in another way. Give it in quotes, as "
+            f"`iapctl task show {cell.task}` prints it."
+        )
+
+
+def _to_calibrate_on(lab: Lab, cell: Cell, reported: Plan) -> tuple[Split, Sequence[Instance]]:
     assert reported.split, "a cell names a task"
+    if isinstance(wanted := cell.config.calibrate, tuple):
+        instances = listing.pick(reported.split, wanted)
+        _check_spelling(cell, wanted, instances)
+        codes = set(map(question_code, reported.instances))
+        if shared := [one.id for one in instances if question_code(one) in codes]:
+            raise IapError(
+                f"Task {cell.task} would be calibrated on {counted(len(shared), 'question')} that "
+                f"it also reports, such as {shared[0]!r}. Give `calibrate` and `instances` lists "
+                "that have no question in common."
+            )
+        return reported.split, instances
     pool = training_pool(lab, cell.task, reported.split)
     if pool.name == reported.split.name:
         raise IapError(
             f"Task {cell.task} has no training split to calibrate on. Leave `calibrate` out for "
-            "it, and its strategies are cross-fitted."
+            "it, and its strategies are cross-fitted. Or give `calibrate` a list of ids."
         )
-    instances = sample(pool.instances, cell.config.calibrate, reported.seed)
+    return pool, sample(pool.instances, wanted, reported.seed)
+
+
+def _plan_fit(lab: Lab, cell: Cell, reported: Plan) -> Plan:
+    pool, instances = _to_calibrate_on(lab, cell, reported)
+    is_listed = isinstance(cell.config.calibrate, tuple)
     settings = calibrations.with_samples(reported.settings, reported.samples)
     wanted = (pool.version, reported.model, settings, reported.seed)
     prompt_ids = list(reported.prompt_ids)
@@ -71,9 +102,12 @@ def _plan_fit(lab: Lab, cell: Cell, reported: Plan) -> Plan:
             same = (old.task_version, old.model, old.settings, old.seed) == wanted
             # A run of that name is checked as any other, and failed jobs may have made it smaller.
             same_size = old.questions == len(usable) or runs.list_runs(connection, old.run)
+            if is_listed:
+                same &= fitted_within(connection, old.name, [one.id for one in instances])
             if not (same and same_size and (old.run, old.prompt_ids) == (cell.fit, prompt_ids)):
                 raise IapError(
                     f"There is already a calibration named {cell.fit!r}, of another experiment. "
                     "Choose another --name; stored jobs are reused anyway."
                 )
-    return replace(reported, name=cell.fit, split=pool, instances=instances)
+    listed = listing.digest(one.id for one in instances) if is_listed else None
+    return replace(reported, name=cell.fit, split=pool, instances=instances, listed=listed)
