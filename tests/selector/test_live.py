@@ -90,7 +90,8 @@ def test_jobs_without_answers_do_not_stop_a_rule_that_reads_heads(site, iap, dra
     with site.database.transaction() as connection:
         run = runs.get_run(connection, "other")
         calibrations.add_calibration(connection, "c", "me", run, fitted, ["x"], np.array([1]))
-    site.submit("--name", "live", "--limit", 1, "--strategy", "iap-ss-tuned", "--calibration", "c")
+    own = ("--limit", 1, "--max-new-tokens", 9)  # so that it shares no job with the other run
+    site.submit("--name", "live", *own, "--strategy", "iap-ss-tuned", "--calibration", "c")
     assert iap.report("live").complete == 0
 
     def silent(request):
