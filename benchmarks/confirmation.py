@@ -1,98 +1,102 @@
-"""Holds the learned selectors to their targets, on one model's runs of fresh questions.
+"""Judges the hypotheses of docs/results/hypotheses.md, on runs that each have a calibration.
 
-python -m benchmarks.confirmation RUN... [--without PILOT...]
+python -m benchmarks.confirmation RUN...
 
-Each run is cross-fitted by itself, without any question that a pilot or an earlier run has.
-The last column pools the runs' questions.
+A run's calibration is the one named RUN-fit, as `iapctl experiment` makes it.
 """
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from cli.formatting import accuracy, difference
-from cli.output import print_table
 from cli.terminal import open_lab
 from orchestrator.errors import IapError
-from orchestrator.reporting.reports import require_every_prompt
-from orchestrator.selection import Evaluation, StrategyResult, evaluate
-from orchestrator.selection.statistics import pooled
-from orchestrator.store import grids, runs
+from orchestrator.reporting.reports import Report, report
+from orchestrator.reporting.typesetting import markdown_row
+from orchestrator.selection import Comparison, StrategyResult
+from orchestrator.selection.statistics import ALPHA, holm, pooled
 
-_SHOWN = ("best-prompt", "vote", "confidence", "iap-ss", "iap-mv", "iap-ss-tuned", "iap-mv-tuned")
-_LEARNED = ("learned-mv", "learned-mv-no-flows", "learned-ss", "learned-ss-no-flows")
-_PAIRS = (
-    ("learned-mv", "vs_best_prompt"),
-    ("learned-mv", "vs_vote"),
-    ("learned-ss", "vs_vote"),
-    ("learned-mv", "vs_no_flows"),
-    ("learned-ss", "vs_no_flows"),
-    ("iap-mv", "vs_best_prompt"),
-    ("iap-mv", "vs_vote"),
+SCORE = "log-odds-sums"
+_SHOWN = (
+    *("best-in-hindsight", "vote", "weighted-vote", "early-vote", "iap-ss", "iap-mv"),
+    *(f"iap-mv:{SCORE}", "iap-mv-tuned", "learned-ss", "learned-mv", "oracle"),
 )
-_SCORES = ("score", "confidence", "iap-mv-tuned", "learned-mv", "learned-mv-no-flows")
 
 
-def confirm(names: Sequence[str], pilots: Sequence[str]) -> list[Evaluation]:
-    found = []
-    with open_lab().database.snapshot() as connection:
-        piloted = (grids.load_grid(connection, runs.get_run(connection, one)) for one in pilots)
-        seen = [code for graded in piloted for code in graded.grid.questions.tolist()]
-        chosen = [runs.get_run(connection, name) for name in names]
-        if len({run.model for run in chosen}) > 1:
-            raise IapError("The runs have several models. Give one model's runs at a time.")
-        for name, run in zip(names, chosen, strict=True):
-            require_every_prompt(connection, run, "used to confirm")
-            graded = grids.load_grid(connection, run, grids.ALL_FLOWS)
-            fresh = graded.labelled & ~np.isin(graded.grid.questions, seen)
-            seen += graded.grid.questions.tolist()
-            found.append(evaluate(graded.grid, graded.correct, fresh, run.seed))
-            if reason := _result(found[-1], "learned-mv").reason:
-                raise IapError(f"On the fresh questions of {name}, learned-mv {reason}.")
+def _row(one: Report, name: str) -> StrategyResult:
+    found = next(each for each in one.strategies if each.name == name)
+    if found.reason:
+        raise IapError(f"In run {one.run}, {name} {found.reason}.")
     return found
 
 
-def _result(evaluation: Evaluation, name: str) -> StrategyResult:
-    return next(one for one in evaluation.strategies if one.name == name)
+def _mean(reports: Sequence[Report], name: str, figure: str) -> float:
+    values = [getattr(_row(one, name), figure) for one in reports]
+    return float(np.average(values, weights=[one.questions for one in reports]))
 
 
-def show(names: Sequence[str], found: Sequence[Evaluation]) -> None:
-    sizes = [one.questions for one in found]
+def _pooled(reports: Sequence[Report], name: str, control: str) -> Comparison:
+    return pooled([paired for one in reports if (paired := _row(one, name).versus(control))])
 
-    def mean(name: str, figure: str, of: Sequence[Evaluation] = found) -> float:
-        values = [getattr(_result(one, name), figure) for one in of]
-        return float(np.average(values, weights=[one.questions for one in of]))
 
-    rows: list[list[object]] = [["questions", *sizes, sum(sizes)]]
-    for name in ("random", *_SHOWN, *_LEARNED, "oracle"):
-        own = (accuracy(_result(one, name)) for one in found)
-        rows.append([name, *own, f"{mean(name, 'accuracy'):.1%}"])
-    for name, field in _PAIRS:
-        parts = [getattr(_result(one, name), field) for one in found]
-        whole = pooled(parts)
-        test = f"{difference(whole)} {whole.won}/{whole.lost} p = {whole.p_cross_fit:.2g}"
-        rows.append([f"{name} {field.replace('_', ' ')}", *map(difference, parts), test])
-    shares = (
-        mean("learned-ss", "tokens", of) / mean("vote", "tokens", of)
-        for of in (*([one] for one in found), found)
+def _points(one: Comparison) -> str:
+    return f"{100 * one.difference:+.1f} ({100 * one.ci_low:+.1f}, {100 * one.ci_high:+.1f})"
+
+
+def hypotheses(reports: Sequence[Report]) -> Iterator[Sequence[str]]:
+    pairs = {
+        "weighted-vote beats vote": ("weighted-vote", "vote"),
+        "learned-mv beats vote": ("learned-mv", "vote"),
+        "iap-mv beats the best prompt": ("iap-mv", "best-in-hindsight"),
+        "iap-mv loses to vote": ("iap-mv", "vote"),
+        f"{SCORE} beats the paper's score": (f"iap-mv:{SCORE}", "iap-mv"),
+        "Flows add to learned-mv": ("learned-mv", "no-flows"),
+    }
+    tests = [_pooled(reports, *pair) for pair in pairs.values()]
+    p_values = [one.p_cross_fit or 0.0 for one in tests]
+    p_values[:2] = holm(p_values[:2])
+    yield "Hypothesis", "Difference in points", "Won, lost", "p", "Outcome"
+    for text, test, p in zip(pairs, tests, p_values, strict=True):
+        as_claimed = (test.difference < 0) == ("loses" in text)
+        outcome = "undecided" if p >= ALPHA else "confirmed" if as_claimed else "refuted"
+        shown = "under 0.001" if p < 0.001 else f"{p:.3f}"
+        yield text, _points(test), f"{test.won}, {test.lost}", shown, outcome
+    early = _pooled(reports, "early-vote", "vote")
+    share = _mean(reports, "early-vote", "tokens") / _mean(reports, "vote", "tokens")
+    outcome = "confirmed" if early.difference >= -0.015 and share <= 0.7 else "missed"
+    text, counts = (
+        "early-vote is within 1.5 of vote, for 70% of the tokens",
+        f"{early.won}, {early.lost}",
     )
-    rows.append(["learned-ss, share of vote's tokens", *(f"{share:.0%}" for share in shares)])
-    for score in _SCORES:
-        areas = [next((each for each in one.aurocs if each.name == score), None) for one in found]
-        cells = (a and f"{a.value:.2f} [{a.ci_low:.2f}, {a.ci_high:.2f}]" for a in areas)
-        rows.append([f"AUROC of {score}", *cells, None])
-    print_table(("", *names, "pooled"), rows)
+    yield text, f"{_points(early)}, for {share:.0%}", counts, "", outcome
+
+
+def accuracies(reports: Sequence[Report]) -> Iterator[Sequence[str]]:
+    yield "Strategy", *(str(one.task) for one in reports), "Pooled", "Minus vote", "Tokens"
+    for name in _SHOWN:
+        own = (f"{100 * _mean(part, name, 'accuracy'):.1f}" for part in (*zip(reports), reports))
+        compared = name not in ("best-in-hindsight", "vote", "oracle")
+        gain = _points(_pooled(reports, name, "vote")) if compared else ""
+        yield name, *own, gain, f"{_mean(reports, name, 'tokens'):.0f}"
+
+
+def tables(names: Sequence[str]) -> str:
+    database = open_lab().database
+    reports = [report(database, name, f"{name}-fit", scores=[SCORE]) for name in names]
+    parts = []
+    for head, *rows in (hypotheses(reports), accuracies(reports)):
+        rule = "|---|" + "---:|" * (len(head) - 1)
+        parts.append("\n".join([markdown_row(head), rule, *map(markdown_row, rows)]))
+    return "\n\n".join(parts)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Hold the learned selectors to their targets.")
+    parser = argparse.ArgumentParser(description="Judge the hypotheses of the experiment.")
     parser.add_argument("runs", nargs="+", metavar="RUN")
-    parser.add_argument("--without", nargs="+", default=[], metavar="PILOT")
-    arguments = parser.parse_args()
     try:
-        show(arguments.runs, confirm(arguments.runs, arguments.without))
+        print(tables(parser.parse_args().runs))
     except IapError as error:
         sys.exit(f"Error: {error}")
 

@@ -182,7 +182,15 @@ def invent_measures(trace: Trace, names: Sequence[str], behaviour: Behaviour) ->
     random = np.random.default_rng(trace.token_ids)
     flows = random.random((behaviour.layers, behaviour.heads, 3), dtype=np.float32) * 1e-4
     saliency = Saliency(float(random.normal(1, 2)), flows, ((7, "7", -0.5),), ())
-    reading: Any = SimpleNamespace(trace=trace, logits=random.normal(size=50).astype(np.float32))
+    reading: Any = SimpleNamespace(
+        trace=trace,
+        logits=random.normal(size=50).astype(np.float32),
+        states=random.normal(size=(behaviour.layers + 1, 8)),
+        certainties=random.random(trace.answer_step + 1 - trace.spans.r_start),
+        rationale_flows=random.random(flows.shape) * 1e-4,
+        after=lambda _: random.normal(size=50),
+        encode=lambda text: [len(text)],
+    )
     others = {
         name: Measured(one.version, np.asarray(one().take(reading), np.float32), 0.001)
         for name in names

@@ -1,6 +1,6 @@
 """`iapctl baseline opro` and `self-discover`."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
@@ -114,8 +114,7 @@ def _run(
     lab = open_lab()
     plan = plan_baseline(lab, searcher, spec, proposer, train_split, skip_failed)
     if dry_run:
-        searching.check_name_is_free(lab.database, plan)
-        _print_counts(plan, style)
+        print_counts([asdict(services.previewing.preview_baseline(lab.database, plan))], style)
         return
     lab.broker.check()
     baseline, resumed = searching.start(lab.database, plan)
@@ -139,18 +138,3 @@ def _describe(plan: "BaselinePlan") -> str:
         f"({training.name}) in up to {counted(sum(plan.most_jobs), 'job')}, and is then graded on "
         f"{evaluated:,} of {plan.split.name}.{held_out * bool(plan.held_out)}"
     )
-
-
-def _print_counts(plan: "BaselinePlan", style: Format) -> None:
-    writing, scoring = plan.most_jobs
-    counts = {
-        "method": plan.searcher.name,
-        "task": plan.split.task,
-        "train_split": plan.training.name,
-        "training": len(plan.training.instances),
-        "questions": len(plan.evaluation.instances),
-        "writing_jobs": writing,
-        "scoring_jobs": scoring,
-        "jobs": writing + scoring + len(plan.evaluation.instances),
-    }
-    print_counts([counts], style)

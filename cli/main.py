@@ -19,6 +19,7 @@ from cli import (
     reporting,
     results,
     runs,
+    scores,
     selection,
     serve,
     sql,
@@ -58,7 +59,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for group in (
-    *(submit, status, runs, reporting, results, selection, baseline, experiment, material),
+    *(submit, status, runs, reporting, results, selection, scores, baseline, experiment, material),
     *(sql, plot, exchange, operation, worker, serve),
 ):
     app.add_typer(group.app)

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from cli.options import BaselineOption, CalibrationOption, RunArgument
+from cli.signals import ScoreOption, split_names
 from cli.terminal import open_lab, say, write
 from orchestrator import services
 
@@ -48,6 +49,7 @@ def plot(
     ] = None,
     calibration: CalibrationOption = None,
     baseline: BaselineOption = None,
+    score: ScoreOption = None,
     tuned: Annotated[
         bool | None,
         typer.Option(
@@ -73,6 +75,7 @@ def plot(
         jobs=job or (),
         calibration=calibration,
         baselines=baseline,
+        scores=split_names(score) or (),
         tuned=tuned,
         patience=patience,
     )

@@ -2,27 +2,23 @@
 
 import sys
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from iapctl.material import Material
 from iapctl.notebook import Notebook
 from iapctl.operation import Operation
+from iapctl.selecting import Selecting
 from iapctl.studies import Studies, spec_of
 from orchestrator.baselines.opro import Opro
 from orchestrator.baselines.self_discover import SelfDiscover
 from orchestrator.dispatch.status import RunStatus, read_status
 from orchestrator.escaping import inert
 from orchestrator.lab import Lab
-from orchestrator.options import accepts
-from orchestrator.reporting.reports import Report
-from orchestrator.selection import Overrides
+from orchestrator.options import Names, accepts
 from orchestrator.services import (
     asking,
-    calibrating,
-    comparing,
     managing,
-    selecting,
     showing,
     submitting,
 )
@@ -30,15 +26,11 @@ from orchestrator.services.asking import Question, Reply
 from orchestrator.services.baseline import searching
 from orchestrator.services.baseline.driving import drive
 from orchestrator.services.baseline.planning import plan_baseline
-from orchestrator.services.calibrating import StoredCalibration
-from orchestrator.services.comparing import PairedRuns
 from orchestrator.services.following import follow
-from orchestrator.services.selecting import Selected
 from orchestrator.services.submitting import Submitted
 from orchestrator.settings import load_settings
 from orchestrator.spec import PATIENCE, RunSpec
 from orchestrator.store.baselines import Baseline
-from orchestrator.store.calibrations import CalibrationInfo
 from orchestrator.store.results import QuestionResults
 
 
@@ -54,10 +46,10 @@ def _say(line: str) -> None:
     print(inert(line), file=sys.stderr)
 
 
-class Client(Material, Notebook, Operation, Studies):
+class Client(Material, Notebook, Operation, Selecting, Studies):
     """Each method does what an `iapctl` command does, and raises `IapError` for bad input.
 
-    The methods here run and report one run. The base classes have the other topics.
+    The methods here start and follow one run. The base classes have the other topics.
     """
 
     def __init__(self, lab: Lab) -> None:
@@ -86,29 +78,12 @@ class Client(Material, Notebook, Operation, Studies):
         managing.retry(self.lab.database, run)
         return managing.set_going(self.lab, run)
 
-    def measure(self, run: str, measures: str) -> RunStatus:
+    def measure(self, run: str, measures: Names) -> RunStatus:
         """Queue more measures of a run's stored rationales, and return at once."""
         return managing.measure(self.lab, run, measures)
 
     def show(self, run: str, instance: str) -> QuestionResults:
         return showing.question(self.lab.database, run, instance)
-
-    def report(
-        self,
-        run: str,
-        *,
-        calibration: str | None = None,
-        tuned: bool = True,
-        baselines: Sequence[str] | None = None,
-        by: str | None = None,
-    ) -> Report:
-        return comparing.report(self.lab.database, run, calibration, tuned, baselines, by)
-
-    def reports(
-        self, runs: Sequence[str], *, calibration: str | None = None, tuned: bool = True
-    ) -> list[Report]:
-        """Runs that differ only in a seed also get their mean and standard deviation."""
-        return comparing.reports(self.lab.database, runs, calibration, tuned)
 
     def baseline(
         self,
@@ -132,30 +107,6 @@ class Client(Material, Notebook, Operation, Studies):
     def baselines(self) -> list[Baseline]:
         """Newest first."""
         return searching.list_baselines(self.lab.database)
-
-    def compare(
-        self, first: str, second: str, *, tuned: bool = True, pairs: Sequence[str] = ()
-    ) -> PairedRuns:
-        return comparing.compare(self.lab.database, first, second, tuned, pairs)
-
-    def calibrate(self, run: str, name: str) -> StoredCalibration:
-        return calibrating.calibrate(self.lab, run, name)
-
-    def calibrations(self) -> list[CalibrationInfo]:
-        return calibrating.list_calibrations(self.lab.database)
-
-    def calibration(self, name: str) -> StoredCalibration:
-        return calibrating.get_calibration(self.lab.database, name)
-
-    def select(
-        self,
-        run: str,
-        strategy: str | None = None,
-        *,
-        calibration: str | None = None,
-        overrides: Overrides | None = None,
-    ) -> Selected:
-        return selecting.select(self.lab.database, run, strategy, calibration, overrides)
 
     @accepts(Question)
     def ask(self, question: str, *, patience: float = PATIENCE, **options: Any) -> Reply:

@@ -1,4 +1,4 @@
-"""The client's methods that give results as data frames, arrays, figures and tables.
+"""The client's methods that give results as data frames, arrays and figures.
 
 pandas, xarray and matplotlib are imported only when one of these methods needs them.
 """
@@ -7,15 +7,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from iapctl.arguments import Location, listed, path_of
-from orchestrator.errors import IapError
 from orchestrator.lab import Lab
 from orchestrator.options import accepts
-from orchestrator.reporting import tables
 from orchestrator.reporting.figures import FigureKind, Record, figure_kind
-from orchestrator.reporting.reports import Report
 from orchestrator.reporting.schema_reference import schema_reference
 from orchestrator.services import flow_reading, plotting, showing
 from orchestrator.services.flow_reading import Level
@@ -129,20 +126,9 @@ class Notebook:
         record = plotting.record_of(self.lab, run, kind, log_odds, _plot_options(options))
         return Figure(run, kind.name, kind, record)
 
-    def table(
-        self, reports: Report | Sequence[Report], format: Literal["latex", "markdown"] = "latex"
-    ) -> str:
-        """The paper's Table 1, from what `report` or `reports` returned."""
-        if format not in ("latex", "markdown"):
-            raise IapError(f"There is no table format {format!r}. Choose latex or markdown.")
-        given = [reports] if isinstance(reports, Report) else list(reports)
-        if not given or not all(isinstance(one, Report) for one in given):
-            raise IapError('Give one report or more, as in `iap.table(iap.reports(["a", "b"]))`.')
-        return tables.latex(given) if format == "latex" else tables.markdown(given)
-
 
 def _plot_options(options: dict[str, Any]) -> PlotOptions:
-    several = ("prompts", "jobs", "baselines")
+    several = ("prompts", "jobs", "baselines", "scores")
     lists = {name: listed(options[name]) for name in several if options.get(name) is not None}
     given: dict[str, Any] = options | lists
     return PlotOptions(**given)

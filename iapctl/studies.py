@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from os import fspath
+from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any
 
 from iapctl.arguments import Location, listed, path_of
@@ -13,7 +13,7 @@ from orchestrator.errors import IapError
 from orchestrator.lab import Lab
 from orchestrator.options import accepts
 from orchestrator.prompts.choosing import Prompt
-from orchestrator.services import launching, planning, previewing, rationale_files
+from orchestrator.services import launching, listing, planning, previewing, rationale_files
 from orchestrator.services.baseline import adopting, searching
 from orchestrator.services.baseline.planning import plan_baseline
 from orchestrator.services.previewing import BaselinePreview, RunPreview
@@ -161,6 +161,8 @@ def spec_of(task: str, options: Mapping[str, Any]) -> RunSpec:
     encoding = given.pop("encoding", "utf-8")
     if given.get("rationales") is not None:
         given["rationales"] = rationale_files.read_rationales(given["rationales"], encoding)
+    if isinstance(given.get("instances"), PathLike):  # A text is one id.
+        given["instances"] = listing.read_instances(path_of(given["instances"]), encoding)
     return RunSpec(task, **given)
 
 

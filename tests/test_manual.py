@@ -27,6 +27,7 @@ BEFORE = {
     "baselines": [],
     "calibration": [],
     "cli": [],
+    "evaluate": [],
     "experiment": [],
     "export": FIRST_RUN,
     "figures": [*FIRST_RUN, "submit --task gsm8k,csqa --limit 10"],
@@ -34,6 +35,9 @@ BEFORE = {
     "prompts": [],
     "rationales": [],
     "sampling": [],
+    "scores": [],
+    "strategies": [],
+    "measures": [],
     "report": [
         *FIRST_RUN,
         "submit --task csqa --split train --name fit",

@@ -11,9 +11,10 @@ from benchmarks.engine.workloads import Subject
 from workers.engine import support
 from workers.engine.budget import Budget
 from workers.engine.fast import FastEngine
+from workers.engine.measures.eager import eager_flows
 from workers.engine.measures.reading import plain_pass
 from workers.engine.records import Request, Result
-from workers.engine.reference import disagreement, eager_flows
+from workers.engine.reference import disagreement
 
 # As on a card, but with steps so short that a question is read in several parts.
 _BUDGET = Budget(rows=32, step_tokens=100, saliency_tokens=1000, pages=500, tile=2**24, burst=8)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal, Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,7 +11,6 @@ from orchestrator.plugins import register
 from orchestrator.traces import Trace
 
 Values = NDArray[np.float32]
-Part = Literal["states", "certainties", "rationale_flows"]  # properties of a `Reading`
 MEASURES: dict[str, type["Measure"]] = {}
 
 
@@ -54,7 +53,7 @@ class Measure:
     version: ClassVar[int] = 1  # Raise it when the values change, beyond rounding.
     shape: ClassVar[tuple[str, ...]] = ()  # the names of its axes; none for a single number
     # These two only make it faster. What they name is computed for many jobs in one pass.
-    reads: ClassVar[Collection[Part]] = ()
+    reads: ClassVar[Collection[str]] = ()  # among states, certainties and rationale_flows
     follow_up: ClassVar[str] = ""  # the text that it gives to `Reading.after`
 
     def __init_subclass__(cls) -> None:

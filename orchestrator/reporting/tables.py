@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from orchestrator.errors import NotFound
+from orchestrator.errors import IapError, NotFound
 from orchestrator.reporting import typesetting
 from orchestrator.reporting.reports import Report
 from orchestrator.reporting.typesetting import Cell, Table
@@ -48,7 +48,9 @@ def latex(
 def _build(
     given: Report | Sequence[Report], groups: bool, rows: Rows | None, prompt_text: bool
 ) -> Table:
-    reports = [given] if isinstance(given, Report) else given
+    reports = [given] if isinstance(given, Report) else list(given)
+    if not reports or not all(isinstance(one, Report) for one in reports):
+        raise IapError('Give one report or more, as in `iapctl.latex(iap.reports(["a", "b"]))`.')
     # Runs that differ only in a seed share a column, which the first of them stands for.
     shown = [one for one in reports if groups or not one.seeds or one.run == one.seeds.runs[0]]
     tasks, models = _arranged(shown)

@@ -152,6 +152,8 @@ def _as_stored(rule: Rule) -> Rule:
         return rule
     from pydantic import TypeAdapter
 
+    if not _is_storable(type(rule)):
+        raise Unavailable("has a parameter whose type cannot be stored as JSON")
     with blaming(type(rule)):
         text = json.dumps(asdict(rule), allow_nan=False, default=_plain)
         stored: Rule = TypeAdapter(type(rule)).validate_json(text)

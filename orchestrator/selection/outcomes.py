@@ -151,21 +151,25 @@ def outcomes(
             if name in reasons:
                 raise Unavailable(reasons[name])
             return fitting.cross_fit(grid, correct, seed, partial(fit, name))[name]
-        rule = calibration.rule(name) if calibration and name in wanted else fixed[name]
+        if calibration and name in wanted:
+            rule = calibration.rule(name)
+        elif (own := fixed.get(name) or strategies.unfitted(name, grid.prompt_ids)) is None:
+            raise Unavailable("is skipped in the untuned report")
+        else:
+            rule = own
         rules.require_inputs(rule, grid)
         return rules.apply(rule, grid)
 
-    for name in dict.fromkeys([*fixed, *wanted]):
+    for name in rows_of(grid, scores):
+        if issubclass(strategy := strategies.named(name), Yardstick):
+            marks = strategy.grade(grid, correct, correct.astype(np.float64))
+            found[name] = Outcome(marks.credit, marks.ran, rivals=marks.rivals)
+            continue
         try:
             found[name] = Outcome.of(select(name), correct)
         except Unavailable as error:
             found[name] = error.reason
-    for name, one in strategies.listed().items():
-        if issubclass(one, Yardstick):
-            marks = one.grade(grid, correct, correct.astype(np.float64))
-            found[name] = Outcome(marks.credit, marks.ran, rivals=marks.rivals)
-    skipped = "is skipped in the untuned report"
-    return {name: found.get(name, skipped) for name in rows_of(grid, scores)}
+    return found
 
 
 def mean_f1(name: str, outcome: Outcome, grid: Grid, correct: Bools, f1: Floats) -> float:

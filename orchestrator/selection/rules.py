@@ -115,7 +115,10 @@ def decide(rule: Rule, own: Grid) -> Selection:
             if given.shape != values.shape:
                 raise ValueError(f"`values` gave the shape {given.shape}, not {values.shape}")
             values = np.where(own.answered & ~np.isnan(given), given, values)
-        return rule.decide(own.answers, values)
+        selection = rule.decide(own.answers, values)
+        if not isinstance(selection, Selection):
+            raise TypeError("`decide` must return what a function of `iapctl.deciding` returns")
+        return selection
 
 
 def apply(rule: Rule, grid: Grid) -> Selection:

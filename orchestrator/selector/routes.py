@@ -9,6 +9,7 @@ from fastapi import Query, Response
 from fastapi.concurrency import run_in_threadpool
 
 from orchestrator.dispatch.status import RunStatus, read_status
+from orchestrator.options import Names
 from orchestrator.reporting.reports import Report
 from orchestrator.selection import Overrides
 from orchestrator.selector.conventions import PAGE, Page, Paging, TheLab, exact, new_router
@@ -18,6 +19,7 @@ from orchestrator.services import (
     calibrating,
     comparing,
     managing,
+    scores,
     selecting,
     showing,
     submitting,
@@ -26,6 +28,7 @@ from orchestrator.services.asking import Question, Reply
 from orchestrator.services.baseline import searching
 from orchestrator.services.calibrating import StoredCalibration
 from orchestrator.services.comparing import PairedRuns
+from orchestrator.services.scores import StoredScore
 from orchestrator.services.selecting import Selected
 from orchestrator.services.submitting import Submitted
 from orchestrator.spec import RunSpec
@@ -46,7 +49,7 @@ class NewRun(RunSpec):
 @exact
 @dataclass(frozen=True)
 class NewMeasures:
-    measures: str
+    measures: Names
 
 
 @exact
@@ -54,6 +57,8 @@ class NewMeasures:
 class NewCalibration:
     run: str
     name: str
+    scores: list[str] | None = None
+    learn_from: list[str] | None = None
 
 
 @exact
@@ -61,6 +66,24 @@ class NewCalibration:
 class NewSelection(Overrides):
     strategy: str | None = None
     calibration: str | None = None
+    score: str | None = None
+
+
+@exact
+@dataclass(frozen=True)
+class ScoreValue:
+    instance_id: str
+    prompt_id: int
+    value: float | None
+    sample: int = 0
+
+
+@exact
+@dataclass(frozen=True)
+class NewScore:
+    name: str
+    values: list[ScoreValue]
+    replace: bool = False
 
 
 @exact
@@ -70,6 +93,8 @@ class NewQuestion(Question):
 
 
 Wait = Annotated[float, Query(ge=0, le=600, description="Seconds to wait for the answer.")]
+Scores = Annotated[list[str] | None, Query(description="Each adds iap-ss:NAME and iap-mv:NAME.")]
+LearnFrom = Annotated[list[str] | None, Query(description="What the learned strategies read.")]
 
 router = new_router()
 
@@ -127,10 +152,14 @@ def report(
     tuned: bool = True,
     baseline: Annotated[list[str] | None, Query(description="Default: those that suit it.")] = None,
     by: Annotated[str | None, Query(description="A column to put in place of subjects.")] = None,
+    score: Scores = None,
+    learn_from: LearnFrom = None,
 ) -> Report:
     """Without a calibration, fitted strategies are cross-fitted."""
     with HEAVY:
-        return comparing.report(lab.database, run, calibration, tuned, baseline, by)
+        return comparing.report(
+            lab.database, run, calibration, tuned, baseline, by, score or (), learn_from
+        )
 
 
 @router.get("/reports", tags=["reports"])
@@ -139,10 +168,11 @@ def reports(
     run: Annotated[list[str], Query(max_length=PAGE)],
     calibration: str | None = None,
     tuned: bool = True,
+    score: Scores = None,
 ) -> list[Report]:
     """Runs that differ only in a seed also get their mean and standard deviation."""
     with HEAVY:
-        return comparing.reports(lab.database, run, calibration, tuned)
+        return comparing.reports(lab.database, run, calibration, tuned, scores=score or ())
 
 
 @router.get("/runs/{first}/compare/{second}", tags=["reports"])
@@ -152,10 +182,22 @@ def compare(
     second: str,
     tuned: bool = True,
     pair: Annotated[list[str] | None, Query(description="Such as iap-mv,self-consistency.")] = None,
+    score: Scores = None,
 ) -> PairedRuns:
     """Differences are the second run minus the first."""
     with HEAVY:
-        return comparing.compare(lab.database, first, second, tuned, pair or ())
+        return comparing.compare(lab.database, first, second, tuned, pair or (), score or ())
+
+
+@router.get("/runs/{run}/scores", tags=["scores"])
+def list_scores(lab: TheLab, run: str, window: Paging) -> Page[StoredScore]:
+    return window.of(scores.list_scores(lab.database, run))
+
+
+@router.post("/runs/{run}/scores", tags=["scores"], status_code=201)
+def add_score(lab: TheLab, run: str, score: NewScore) -> StoredScore:
+    """Store a score of your own with the run. A higher value is better."""
+    return scores.add(lab.database, run, score.name, score.values, replace=score.replace)
 
 
 @router.get("/baselines", tags=["reports"])
@@ -172,7 +214,7 @@ def list_calibrations(lab: TheLab, window: Paging) -> Page[CalibrationInfo]:
 @router.post("/calibrations", tags=["calibrations"], status_code=201)
 def calibrate(lab: TheLab, wanted: NewCalibration) -> StoredCalibration:
     with HEAVY:
-        return calibrating.calibrate(lab, wanted.run, wanted.name)
+        return calibrating.calibrate(lab, wanted.run, wanted.name, wanted.scores, wanted.learn_from)
 
 
 @router.get("/calibrations/{name}", tags=["calibrations"])
@@ -185,7 +227,9 @@ def select(lab: TheLab, run: str, wanted: NewSelection) -> Selected:
     """Apply a strategy and store its choices. The response holds the first 100 of them."""
     by_hand = Overrides(wanted.lambdas, wanted.layers, wanted.heads, wanted.k, wanted.threshold)
     with HEAVY:
-        made = selecting.select(lab.database, run, wanted.strategy, wanted.calibration, by_hand)
+        made = selecting.select(
+            lab.database, run, wanted.strategy, wanted.calibration, by_hand, wanted.score
+        )
     return replace(made, choices=made.choices[:PAGE])
 
 

@@ -15,16 +15,20 @@ if TYPE_CHECKING:
         comparing,
         following,
         health,
+        listing,
         managing,
         own_prompts,
         own_tasks,
         planning,
         plotting,
+        previewing,
         rationale_files,
         rescoring,
+        scores,
         selecting,
         showing,
         submitting,
+        user_tables,
     )
 else:
 

@@ -4,7 +4,6 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Context, Decimal
 from functools import cache
@@ -16,7 +15,6 @@ from numpy.typing import NDArray
 
 from orchestrator.answers import Kind, canonical
 from orchestrator.answers.grading import PASS_MARK, Label, ballots, grader_of
-from orchestrator.errors import IapError
 from orchestrator.prompts.choosing import Prompt
 from orchestrator.selection import Grid
 from orchestrator.selection.grid import Bools, Floats, Ints
@@ -43,6 +41,7 @@ _NO_SCORE = re.compile(
     r"(?i)(.*[\W_])?(correct|right|label|gold|credit|grade|match|acc|accuracy|em|f1|id|idx|index)"
     r"([\W_].*)?|iscorrect|unnamed.*|column \d+|\W*"
 )
+_ANY_NUMBER = re.compile(r"[+\N{MINUS SIGN}-]?[0-9.,]*[0-9][.,]?([eE][+-]?[0-9]+)?")
 _NUMERAL = re.compile(r"[+-]?[0-9]{1,30}\.[0-9]{1,30}")
 _EXACT = Context(prec=60)
 
@@ -249,8 +248,10 @@ def _reader(kind: Kind | None) -> Callable[[str], str | None]:
 
 
 def _plain(text: str) -> str:
-    """A number reads the same whether it was saved as 51 or as 51.0."""
-    return format(Decimal(text).normalize(_EXACT), "f") if _NUMERAL.fullmatch(text) else text
+    """A number reads the same whether it was saved as 51, as 51.0 or as 51,0."""
+    if _NUMERAL.fullmatch(text):
+        return format(Decimal(text).normalize(_EXACT), "f")
+    return text.removesuffix(",0") if re.fullmatch("-?[0-9]+,0", text) else text
 
 
 def _scores(
@@ -259,13 +260,21 @@ def _scores(
     for name in wanted or ():
         if name not in OF_FLOWS:
             with table.at():
-                column = _column(table, name)
+                if (column := _column(table, name)) in ("answer", "gold"):
+                    raise FileProblem(f"its column {column} cannot be a score. Name another.")
             yield name, np.array(table.numbers(column))
     for name in unused if wanted is None else ():
         if not (_NO_SCORE.fullmatch(name) or name in OF_FLOWS):
-            with suppress(IapError):  # It holds text.
-                if np.isfinite(values := np.array(table.numbers(name))).any():
-                    yield name, values
+            cells = [cell for _, row in table.rows if (cell := row[name]) not in (None, "")]
+            # One bad cell among numbers is an error to report, and not a column of text.
+            if 2 * sum(map(_is_number, cells)) > len(cells):
+                yield name, np.array(table.numbers(name))
+
+
+def _is_number(cell: object) -> bool:
+    if isinstance(cell, str):
+        return bool(_ANY_NUMBER.fullmatch(cell.strip()))
+    return isinstance(cell, int | float | Decimal) and not isinstance(cell, bool)
 
 
 def _code(name: str) -> int:

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 
 from orchestrator import selection
 from orchestrator.answers import Kind
+from orchestrator.errors import IapError
 from orchestrator.plugins import load_plugins
 from orchestrator.reporting.reports import Report, check_signals
 from orchestrator.selection.estimator import DEFAULT_RECIPE, FEATURES, Recipe
@@ -41,6 +43,8 @@ def evaluate(
     become the headings in a LaTeX or Markdown table.
     """
     load_plugins(load_settings().plugins)
+    if kind is not None and kind not in get_args(Kind):
+        raise IapError(f"There is no kind {kind!r}. Use one of: {', '.join(get_args(Kind))}.")
     wanted = [scores] if isinstance(scores, str) else scores
     found = read_answers(table, wanted, kind, by, encoding)
     grid = found.grid

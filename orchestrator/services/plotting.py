@@ -15,6 +15,7 @@ from orchestrator.reporting.figures import (
     figures_of,
 )
 from orchestrator.reporting.figures.tokens import mapped_jobs, right_and_wrong
+from orchestrator.reporting.reports import check_signals
 from orchestrator.services import calibrating, showing, token_maps
 from orchestrator.spec import PATIENCE
 
@@ -28,6 +29,7 @@ class PlotOptions:
     jobs: Sequence[int] = ()
     calibration: str | None = None
     baselines: Sequence[str] | None = None
+    scores: Sequence[str] = ()
     tuned: bool | None = None
     patience: float | None = None
 
@@ -94,7 +96,10 @@ def _source(lab: Lab, run: str, options: PlotOptions) -> Source:
         calibration=options.calibration,
         tuned=options.tuned,
         rivals=options.baselines,
+        scores=options.scores,
     )
+    if options.scores:
+        check_signals(f"Run {run!r}", source.stored.grid, options.scores)
     source.jobs = [*options.jobs, *jobs_of(source, options.instance, list(options.prompts))]
     if options.calibration is not None:
         calibrating.get_calibration(lab.database, options.calibration)

@@ -7,6 +7,7 @@ from orchestrator.services.baseline import searching
 from orchestrator.services.baseline.planning import BaselinePlan
 from orchestrator.services.planning import Plan
 from orchestrator.store.database import Database
+from orchestrator.store.jobs import Reuse
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,11 @@ class BaselinePreview:
 
 
 def preview_run(database: Database, plan: Plan) -> RunPreview:
-    reuse = asdict(submitting.preview(database, plan))
+    return count_run(plan, submitting.preview(database, plan))
+
+
+def count_run(plan: Plan, found: Reuse) -> RunPreview:
+    reuse = asdict(found)
     return RunPreview(
         task=plan.split.task if plan.split else None,
         model=plan.model.name,

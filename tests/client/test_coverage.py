@@ -5,6 +5,7 @@ import sys
 
 import typer.main
 
+import iapctl
 from cli.main import app
 from iapctl import Client
 from tests.harness import ROOT
@@ -14,7 +15,10 @@ METHODS = {
     "submit": "submit submit_many preview preview_many",
     "status": "status runs overview",
     "prune": "prune preview_prune",
-    "report": "report reports table",
+    "report": "report reports latex markdown",
+    "scores add": "add_score",
+    "scores list": "scores",
+    "scores delete": "delete_score",
     "show": "show questions unparsed",
     "calibration list": "calibrations",
     "calibration show": "calibration",
@@ -56,7 +60,8 @@ def lacking(names):
         return METHODS.get(name, name.replace(" ", "_").replace("-", "_")).split()
 
     wanted = (name for name in names if name not in LEFT_OUT)
-    return [name for name in wanted if not all(hasattr(Client, one) for one in methods(name))]
+    offered = {*dir(Client), *dir(iapctl)}
+    return [name for name in wanted if not offered.issuperset(methods(name))]
 
 
 def test_every_command_has_a_method_or_a_reason():

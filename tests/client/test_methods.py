@@ -143,7 +143,7 @@ def test_plots_and_tables_are_the_commands(site, iap, done, tmp_path, said):
     with pytest.raises(NotFound, match="no figure named"):
         iap.figure(done, "times")
     printed = site.iapctl("report", done, "--untuned", "--format=latex").out
-    assert iap.table(iap.report(done, tuned=False)) + "\n" == printed
+    assert iapctl.latex(iap.report(done, tuned=False)) + "\n" == printed
 
 
 def test_an_experiment_with_its_search_and_its_exports(

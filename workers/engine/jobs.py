@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from orchestrator.measures import FLOWS, MEASURES
-from orchestrator.measures.registry import Part
 from orchestrator.traces import Spans, Trace
 from workers.engine.encoding import Language
 from workers.engine.records import EngineError, Measurement, Result
@@ -43,7 +42,7 @@ class Job:
         return self.needs_measuring and FLOWS in self.measures
 
     @property
-    def parts(self) -> frozenset[Part]:
+    def parts(self) -> frozenset[str]:
         """What its measures want the packed pass to prepare."""
         names = self.measures if self.needs_measuring else ()
         return frozenset(part for name in names for part in MEASURES[name].reads)

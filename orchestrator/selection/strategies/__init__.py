@@ -2,6 +2,7 @@
 
 import pkgutil
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from importlib import import_module
 
@@ -78,8 +79,16 @@ def fixed_rules(
 ) -> dict[str, Rule]:
     """Each single prompt, and the strategies that need no fitting."""
     singles: dict[str, Rule] = {f"prompt-{each}": SinglePrompt((each,)) for each in prompt_ids}
-    every = listed(samples, scores).items()
-    return singles | {name: rule for name, one in every if (rule := one.unfitted(prompt_ids))}
+    for name in listed(samples, scores):
+        with suppress(Unavailable):  # A report gives the reason.
+            if rule := unfitted(name, prompt_ids):
+                singles[name] = rule
+    return singles
+
+
+def unfitted(name: str, prompt_ids: tuple[int, ...], threshold: float | None = None) -> Rule | None:
+    with blaming(strategy := named(name)):
+        return strategy.unfitted(prompt_ids, threshold)
 
 
 def obstacles(grid: Grid, recipe: Recipe, scores: Sequence[str] = ()) -> dict[str, str]:

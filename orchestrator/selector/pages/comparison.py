@@ -8,7 +8,7 @@ from orchestrator.candidates import Candidate
 from orchestrator.errors import NotFound
 from orchestrator.selection import Choice, choose, fields_read
 from orchestrator.selection.grid import Unavailable
-from orchestrator.selection.strategies import DEFAULT_STRATEGY, listed
+from orchestrator.selection.strategies import DEFAULT_STRATEGY, fixed_rules
 from orchestrator.selector.pages import shading
 from orchestrator.selector.pages.shading import HeadMap, Passages
 from orchestrator.store import browsing, results, selections
@@ -46,11 +46,8 @@ def verdicts(connection: Connection, run: Run, entry: Entry) -> list[Verdict]:
     found = [_stored(connection, run, one, entry) for one in stored]
     if any(one.live for one in stored):
         return found
-    unfitted = {
-        name: rule
-        for name, one in listed(run.samples).items()
-        if (rule := one.unfitted(run.prompt_ids))
-    }
+    every = fixed_rules(run.prompt_ids, run.samples).items()
+    unfitted = {name: rule for name, rule in every if not name.startswith("prompt-")}
     fields = {field for rule in unfitted.values() for field in fields_read(rule)}
     grid = load_grid(connection, run, fields, positions=entry.positions).grid
     fresh = []

@@ -26,7 +26,8 @@ class Visit:
     def recall(self, what: Hashable, work: Callable[[], Value]) -> Value:
         # Results never change once stored, so their counts tell whether anything is new.
         stamp = (self.status.items, self.status.done, self.status.failed, self.run.growing)
-        key = (self.run.id, self.run.created_at, what)
+        # A score can be replaced, and then has a new id. That shows even while the run moves.
+        key = (self.run.id, self.run.created_at, *sorted(self.run.scores.values()), what)
         return self.memory.recall(
             key, (stamp, self.rivals, *self.run.measures), self.status.moving, work
         )

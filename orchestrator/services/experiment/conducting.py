@@ -41,7 +41,9 @@ def conduct(
             "command tries them again, and with --skip-failed goes on without them. The files hold "
             f"what there is{', and nothing is exported' * export}."
         )
-    written = writing.write_results(lab, cells, over, folder, None if exports else patience)
+    written = writing.write_results(
+        lab, cells, over, folder, None if exports else patience, config.scores
+    )
     if export and not lacking:
         writing.export_runs(lab, cells, folder / "exports", pool_heads)
     return written, not lacking

@@ -31,10 +31,15 @@ class Written:
 
 
 def write_results(
-    lab: Lab, cells: Sequence[Cell], ended: set[str], folder: Path, patience: float | None
+    lab: Lab,
+    cells: Sequence[Cell],
+    ended: set[str],
+    folder: Path,
+    patience: float | None,
+    scores: Sequence[str] = (),
 ) -> Written:
     """With no `patience`, no worker is asked for a token map."""
-    sources = _sources(lab, cells, ended)
+    sources = _sources(lab, cells, ended, scores)
     reports = [source.report for source in sources if not source.baseline]
     claims = {}
     for model, group in groupby(reports, lambda report: report.model):
@@ -55,7 +60,9 @@ def write_results(
     return Written(reports, rows, f"{texts['table-1.md']}\n\n{texts['claims.md']}")
 
 
-def _sources(lab: Lab, cells: Sequence[Cell], ended: set[str]) -> list[Source]:
+def _sources(
+    lab: Lab, cells: Sequence[Cell], ended: set[str], scores: Sequence[str]
+) -> list[Source]:
     """Of each cell's run that can be reported, followed by those of its baselines."""
     found, sources = statuses(lab, cells), []
     for cell in cells:
@@ -65,7 +72,14 @@ def _sources(lab: Lab, cells: Sequence[Cell], ended: set[str]) -> list[Source]:
         rivals = [name for name in cell.baselines if name in ended]
         calibration = calibration_of(lab, cell)
         sources.append(
-            Source(lab.database, cell.run, calibration=calibration, tuned=True, rivals=rivals)
+            Source(
+                lab.database,
+                cell.run,
+                calibration=calibration,
+                tuned=True,
+                rivals=rivals,
+                scores=scores,
+            )
         )
         sources += (Source(lab.database, name) for name in rivals)
     if not sources:
