@@ -1,4 +1,4 @@
-"""Tests on pilot runs whether each measure tells the learned selectors anything, and gives its cost.
+"""Tests on pilot runs whether each measure helps the learned selectors, and gives its cost.
 
 python -m benchmarks.measures RUN...
 

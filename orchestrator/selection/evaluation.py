@@ -225,6 +225,8 @@ def _comparisons(graded: dict[str, Outcome], control: str) -> Comparisons:
     paired |= corrected(tests(product(singles, (control, "vote"))))
     paired |= corrected(tests(product([*singles, *others, control], [spare])))
     paired |= tests([(spare, control)])
+    for name in singles:  # No prompt can be better than the best one.
+        paired[name, HINDSIGHT] = replace(paired[name, HINDSIGHT], ci_high=0.0)
     for (name, base), mirror in tests(product((control, spare), ["vote"])).items():
         # It is the same test as its reverse.
         paired[name, base] = replace(mirror, p_adjusted=paired[base, name].p_adjusted)

@@ -139,7 +139,7 @@ class Grid:
         """[N, P]: each answer's log-probability; -inf for a job that has none."""
         known = self.answered & ~np.isnan(self.logprob)
         if self.answered.any() and not known.any():
-            raise Unavailable("needs each answer's probability, which the run lacks")
+            raise Unavailable("needs the probability of an answer, which the run lacks")
         return np.where(known, self.logprob.astype(np.float64), -np.inf)
 
     def by_prompt(self, per_job: Bools | Floats) -> Floats:

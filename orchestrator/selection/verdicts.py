@@ -16,6 +16,8 @@ def verdict(name: str, control: str, grid: Grid, found: Found, paired: Compariso
     rival = "the best prompt in hindsight" if control == HINDSIGHT else control
     if len(grid.candidates) == 1:
         return f"With one prompt, {name} has no choice to make and cannot beat {rival}."
+    if len(grid.prompt_ids) == 1:
+        rival = "the prompt's first sample"
     for each in (name, control):
         if isinstance(found[each], str):
             return f"{name} cannot be compared with {rival}: {each} {found[each]}."
@@ -29,7 +31,7 @@ def verdict(name: str, control: str, grid: Grid, found: Found, paired: Compariso
         return f"Whether {name} beats {rival} is undecided at this size: {evidence}."
     if test.difference < 0:
         return f"{name} did worse than {rival} here: {evidence}."
-    if control == HINDSIGHT:
+    if control == HINDSIGHT and len(grid.prompt_ids) > 1:
         return f"{name} helped here, as it beat every prompt. Against the best of them, {evidence}."
     return f"{name} beat {rival} here: {evidence}."
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import iapctl
 from iapctl import IapError, NotFound, Opro
 
 

@@ -5,7 +5,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 from benchmarks.generated import fill
+from orchestrator.errors import IapError
 from orchestrator.reporting import reports, tables
+from tests.harness import ROOT
 
 HOSTILE = "a_b_ 100% | <b>&amp; *x* [y](z) `c` $d$ \\input{e} #1 ~~f~~ ^--"
 
@@ -57,3 +59,35 @@ def test_report_takes_several_runs(site):
         fill(site.database, name, 12, layers=2, heads=2)
     made = [reports.report(site.database, name) for name in "ab"]
     assert site.iapctl("report", "a", "b", "--format", "latex").out == tables.latex(made) + "\n"
+
+
+def test_rows_are_chosen_ordered_and_renamed_and_the_best_but_the_oracle_is_bold(report):
+    accuracy = {one.name: one.accuracy for one in report.strategies}
+    worst, *_, best = sorted((f"prompt-{n}" for n in range(1, 10)), key=accuracy.get)
+    labels = {"oracle": "Ceiling", worst: HOSTILE, best: best}
+    rows = cells(tables.markdown(report, rows=labels, prompt_text=True))[1:]
+    text = next(one.text for one in report.prompts if f"prompt-{one.id}" == best)
+    assert [html.unescape(row[1]) for row in rows] == ["Ceiling", HOSTILE, text, "questions"]
+    assert [row[2].startswith("<strong>") for row in rows] == [False, False, True, False]
+    assert rf"& \textbf{{{100 * accuracy[best]:.1f}}}" in tables.latex(report, rows=labels)
+    with pytest.raises(IapError, match=r"no row 'votes'.*vote"):
+        tables.latex(report, rows=["votes"])
+
+
+def test_no_mark_or_headline_of_the_published_run_rests_on_its_low_best_prompt(site):
+    site.iapctl("import", ROOT / "docs/results/fresh-360m-csqa")
+    said = " ".join(site.iapctl("report", "fresh-360m-csqa", "--untuned").out.split())
+    assert "undecided" in said and "(+1.4 points" in said and "+14.3" not in said
+    assert "best-prompt reads low: its 12.9% is below 9 of the 9" in said
+    table = site.iapctl("report", "fresh-360m-csqa", "--untuned", "--format", "latex").out
+    assert "best-in-hindsight & 25.7 (" in table and r"best-prompt & 12.9\dag{}" in table
+
+
+def test_a_search_that_found_nothing_is_marked(site):
+    for name in ("", "-opro", "-self-discover"):
+        site.iapctl("import", ROOT / f"docs/results/smaller-gsm8k{name}")
+    said = " ".join(site.iapctl("report", "smaller-gsm8k", "--untuned").out.split())
+    assert "opro (found nothing)" in said and "no proposal beat the starting prompt" in said
+    assert "self-discover (found nothing)" in said and "its plan copies from" in said
+    table = site.iapctl("report", "smaller-gsm8k", "--untuned", "--format", "latex").out
+    assert table.count(r"\ddag{}") == 4

@@ -143,9 +143,9 @@ def test_a_name_in_a_request_loads_no_code(site, tmp_path, monkeypatch):
     assert "sneaky" not in sys.modules
 
 
-def test_the_worked_example_prints_what_the_manual_shows(site, monkeypatch, capsys):
+def test_the_worked_example_prints_what_the_manual_shows(site, monkeypatch, capfd):
     page = (ROOT / "docs/notebook.md").read_text(encoding="utf-8")
     blocks = re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL)
     monkeypatch.chdir(ROOT)
     exec("\n".join(code for kind, code in blocks if kind == "python"), {"__name__": "__main__"})
-    assert capsys.readouterr().out == "".join(text for kind, text in blocks if kind != "python")
+    assert capfd.readouterr().out == "".join(text for kind, text in blocks if kind != "python")
