@@ -82,9 +82,12 @@ def report(
     """
     _check_style(style, by, row, prompt_text)
     made = services.comparing.reports(
-        *(open_lab().database, runs),
+        open_lab().database,
+        runs,
         services.comparing.calibrations_by_run(runs, calibration or ()),
-        *(not untuned, baseline, by, split_names(score) or (), split_names(learn_from)),
+        *(not untuned, baseline, by),
+        scores=split_names(score) or (),
+        learn_from=split_names(learn_from),
     )
     _print(made, style, details, by, row, prompt_text)
 
@@ -173,7 +176,7 @@ def _print(
 
 def _labels(rows: list[str]) -> dict[str, str]:
     """Commas may part several names, but a label runs to the end of its option."""
-    labels = {}
+    labels: dict[str, str] = {}
     for names, _, label in (text.partition("=") for text in rows):
         *others, last = map(str.strip, names.split(","))
         labels |= {name: name for name in others} | {last: label.strip() or last}

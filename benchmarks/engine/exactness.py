@@ -11,8 +11,7 @@ from benchmarks.engine.workloads import Subject
 from workers.engine import support
 from workers.engine.budget import Budget
 from workers.engine.fast import FastEngine
-from workers.engine.measures.eager import eager_flows
-from workers.engine.measures.reading import plain_pass
+from workers.engine.measures.eager import eager_flows, plain_pass
 from workers.engine.records import Request, Result
 from workers.engine.reference import disagreement
 

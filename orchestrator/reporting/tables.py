@@ -102,7 +102,7 @@ def _arranged(reports: Sequence[Report]) -> tuple[list[str], dict[str, list[Repo
 def _labels(rows: Rows | None, known: Sequence[str]) -> dict[str, str]:
     """By name, in the order that was asked for."""
     wanted = [rows] if isinstance(rows, str) else known if rows is None else rows
-    labels = {}
+    labels: dict[str, str] = {}
     for name in wanted:
         if name == _EVERY_PROMPT:
             labels |= {one: one for one in known if one.startswith("prompt-") and one not in labels}

@@ -236,7 +236,7 @@ def _comparisons(graded: dict[str, Outcome], control: str) -> Comparisons:
 def _suspects(grid: Grid, correct: Bools) -> Iterator[str]:
     """A user's own score comes from outside, where the gold labels are within its reach."""
     for name in sorted(grid.measures.keys() - MEASURES.keys()):
-        values = grid.measures[name]
+        values = grid.measures[name].astype(np.float64)
         areas = within_question_auroc(values, correct, grid.answered) if values.ndim == 2 else ()
         if len(areas) >= 2 * MIN_QUESTIONS and set(areas) in ({0.0}, {1.0}):
             yield (

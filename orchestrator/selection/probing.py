@@ -32,7 +32,7 @@ def fit_probe(
     values can tell the next stage how far to trust it.
     """
     usable = answered & np.isfinite(values).all(axis=2)
-    telling = (usable & correct).any(axis=1) & (usable & ~correct).any(axis=1)
+    telling = np.asarray((usable & correct).any(axis=1) & (usable & ~correct).any(axis=1))
     telling &= (usable & telling[:, None]).sum(axis=1).cumsum() <= MOST_JOBS
 
     def weights(rows: Bools) -> Floats:

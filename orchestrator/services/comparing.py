@@ -86,7 +86,8 @@ def reports(
 
 def calibrations_by_run(names: Sequence[str], given: Sequence[str]) -> dict[str, str]:
     """From texts that are `RUN=C`, or a calibration's name alone for all the other runs."""
-    shared, own = {}, {}
+    shared: dict[str, str] = {}
+    own = {}
     for text in given:
         if run := max((one for one in names if text.startswith(f"{one}=")), key=len, default=None):
             own[run] = text.removeprefix(f"{run}=")

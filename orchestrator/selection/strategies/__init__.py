@@ -3,7 +3,6 @@
 import pkgutil
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from functools import lru_cache
 from importlib import import_module
 
 from orchestrator.errors import IapError
@@ -27,7 +26,8 @@ def listed(samples: int | None = None, scores: Sequence[str] = ()) -> dict[str, 
     adds the strategies that can judge jobs by it, such as `iap-mv:NAME`.
     """
     own = sorted(REGISTERED.values(), key=lambda one: (one.place, one.name))
-    scored = [_with_score(one, score) for score in scores if score != PAPER_NAME for one in own]
+    others = [Score(name=name) for name in scores if name != PAPER_NAME]
+    scored = [one.with_score(score) for score in others for one in own]
     ordered = sorted([*own, *filter(None, scored)], key=_place)
     return {one.name: one for one in ordered if samples is None or one.suits(samples)}
 
@@ -35,11 +35,6 @@ def listed(samples: int | None = None, scores: Sequence[str] = ()) -> dict[str, 
 def _place(strategy: type[Strategy]) -> int:
     """The strategies of other scores stand together, after the paper's."""
     return REGISTERED[DEFAULT_STRATEGY].place if ":" in strategy.name else strategy.place
-
-
-@lru_cache(maxsize=256)
-def _with_score(strategy: type[Strategy], score: str) -> type[Strategy] | None:
-    return strategy.with_score(Score(name=score))
 
 
 def scores_in(names: Iterable[str]) -> list[str]:
@@ -51,7 +46,7 @@ def named(name: str) -> type[Strategy]:
     """A name that is no strategy's, such as a single prompt's, gets the base class's defaults."""
     base, scored, score = name.partition(":")
     strategy = REGISTERED.get(base, Strategy)
-    return (_with_score(strategy, score) or Strategy) if scored else strategy
+    return (strategy.with_score(Score(name=score)) or Strategy) if scored else strategy
 
 
 def with_score(name: str, score: str | None) -> str:
