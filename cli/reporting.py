@@ -175,7 +175,7 @@ def _print(
 
 
 def _labels(rows: list[str]) -> dict[str, str]:
-    """Commas may part several names, but a label runs to the end of its option."""
+    """Commas may separate several names, but a label runs to the end of its option."""
     labels: dict[str, str] = {}
     for names, _, label in (text.partition("=") for text in rows):
         *others, last = map(str.strip, names.split(","))

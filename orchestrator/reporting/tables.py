@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import count
 
 from orchestrator.errors import IapError, NotFound
 from orchestrator.reporting import typesetting
 from orchestrator.reporting.reports import Report
 from orchestrator.reporting.typesetting import Cell, Table
-from orchestrator.selection import BASELINES, StrategyResult, strategies
+from orchestrator.selection import BASELINES, strategies
 from orchestrator.selection.strategies.controls import BEST_PROMPT, HINDSIGHT
 from orchestrator.wording import near_match
 
@@ -54,14 +55,17 @@ def _build(
     # Runs that differ only in a seed share a column, which the first of them stands for.
     shown = [one for one in reports if groups or not one.seeds or one.run == one.seeds.runs[0]]
     tasks, models = _arranged(shown)
-    cells_of = _group_cells if groups else _cells
+    prompts = _prompt_rows(shown)
+
+    def cells_of(report: Report) -> dict[str, Cell]:
+        own = {f"prompt-{one.id}": prompts[one.text] for one in report.prompts}
+        cells = (_group_cells if groups else _cells)(report)
+        return {own.get(name, name): cell for name, cell in cells.items()}
+
     labels = _labels(rows, [name for one in shown for name in cells_of(one)])
-    if prompt_text:
-        texts = {f"prompt-{p.id}": p.text or "(no prompt)" for one in shown for p in one.prompts}
-        labels = {
-            name: texts.get(name, name) if label == name else label
-            for name, label in labels.items()
-        }
+    for text, name in prompts.items() if prompt_text else ():
+        if labels.get(name) == name:
+            labels[name] = text or "(no prompt)"
     blocks, names = {}, set()
     for model, columns in models.items():
         cells = [cells_of(one) if one else {} for one in columns]
@@ -79,6 +83,15 @@ def _build(
     table = Table(tasks, blocks, [])
     notes = [_GROUP_NOTE] if groups else _notes(reports, table, {n: labels[n] for n in names})
     return replace(table, notes=list(dict.fromkeys(notes)))
+
+
+def _prompt_rows(reports: Sequence[Report]) -> dict[str, str]:
+    """Each prompt's row, by its text. Two tables of answers may number prompts differently."""
+    rows: dict[str, str] = {}
+    for prompt in (prompt for one in reports for prompt in one.prompts):
+        number = next(n for n in count(prompt.id) if f"prompt-{n}" not in rows.values())
+        rows.setdefault(prompt.text, f"prompt-{number}")
+    return rows
 
 
 def _arranged(reports: Sequence[Report]) -> tuple[list[str], dict[str, list[Report | None]]]:
@@ -153,22 +166,22 @@ def _group_cells(report: Report) -> dict[str, Cell]:
 
 
 def _cells(report: Report) -> dict[str, Cell]:
-    if report.seeds:
-        return dict.fromkeys((one.name for one in report.strategies), _ABSENT) | {
-            one.name: Cell(f"{100 * one.mean:.1f}", f" (SD {100 * one.sd:.1f})", one.mean)
-            for one in report.seeds.strategies
-        }
-    return {one.name: _cell(report, one) for one in report.strategies}
-
-
-def _cell(report: Report, result: StrategyResult) -> Cell:
-    if result.accuracy is None or result.ci_low is None or result.ci_high is None:
-        return _ABSENT
-    paired = result.versus(report.control)
-    marks = "*" * bool(paired and paired.significant)
-    marks += _LOW * bool(result.name == BEST_PROMPT and report.best_prompt_note)
-    marks += _FRUITLESS * bool(result.search and result.search.found_nothing)
-    return _figures(result.accuracy, result.ci_low, result.ci_high, marks)
+    spreads = {one.name: one for one in report.seeds.strategies} if report.seeds else None
+    cells = {}
+    for one in report.strategies:
+        marks = _LOW * bool(one.name == BEST_PROMPT and report.best_prompt_note)
+        marks += _FRUITLESS * bool(one.search and one.search.found_nothing)
+        cells[one.name] = _ABSENT
+        if spreads is None and not (
+            one.accuracy is None or one.ci_low is None or one.ci_high is None
+        ):
+            paired = one.versus(report.control)
+            star = "*" * bool(paired and paired.significant)
+            cells[one.name] = _figures(one.accuracy, one.ci_low, one.ci_high, star + marks)
+        elif spreads and (own := spreads.get(one.name)):
+            rest = f"{marks} (SD {100 * own.sd:.1f})"
+            cells[one.name] = Cell(f"{100 * own.mean:.1f}", rest, own.mean)
+    return cells
 
 
 _GROUP_NOTE = (
@@ -209,8 +222,8 @@ def _notes(reports: Sequence[Report], table: Table, labels: Mapping[str, str]) -
 
 def _notes_on(report: Report, labels: Mapping[str, str]) -> Iterator[str]:
     if not report.finished:
-        count = f"{report.complete:,} of {report.instances:,} questions"
-        yield f"Run {report.run} is unfinished, with {count}."
+        share = f"{report.complete:,} of {report.instances:,} questions"
+        yield f"Run {report.run} is unfinished, with {share}."
     if report.seeds:
         yield (
             f"Runs {', '.join(report.seeds.runs)} differ only in {report.seeds.varied}. "

@@ -138,7 +138,8 @@ def calibrate(
             return Fitted(name, reason=reasons[name])
         try:
             rule = strategies.fit_rule(name, training)
-            return Fitted(name, _as_stored(rule), curve=_curve(rule, grid, correct))
+            with blaming(type(rule)):
+                return Fitted(name, _as_stored(rule), curve=_curve(rule, grid, correct))
         except Unavailable as error:
             return Fitted(name, reason=error.reason)
 
@@ -154,9 +155,8 @@ def _as_stored(rule: Rule) -> Rule:
 
     if not _is_storable(type(rule)):
         raise Unavailable("has a parameter whose type cannot be stored as JSON")
-    with blaming(type(rule)):
-        text = json.dumps(asdict(rule), allow_nan=False, default=_plain)
-        stored: Rule = TypeAdapter(type(rule)).validate_json(text)
+    text = json.dumps(asdict(rule), allow_nan=False, default=_plain)
+    stored: Rule = TypeAdapter(type(rule)).validate_json(text)
     return stored
 
 

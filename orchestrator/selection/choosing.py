@@ -69,6 +69,10 @@ def rule_for(
         rule = fixed[name]
     elif not strategy.suits(samples):
         raise IapError(f"{name} does not suit a run with --samples {samples}. Choose another.")
+    elif name not in fitted and (by_hand := strategy.unfitted(prompt_ids, overrides.threshold)):
+        rule = by_hand
+    elif name not in fitted and strategy.sequential:
+        raise IapError(f"{name} has no threshold of its own. Set one with --threshold.")
     elif name not in fitted:
         raise IapError(
             f"{name!r} is not a strategy that can select from this run. "

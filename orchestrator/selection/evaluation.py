@@ -28,6 +28,8 @@ from orchestrator.selection.strategies import DEFAULT_STRATEGY, is_tested, named
 from orchestrator.selection.strategies.controls import BEST_PROMPT, HINDSIGHT, best_column
 from orchestrator.selection.verdicts import Comparisons
 
+_TOO_GOOD = 0.97  # an AUROC
+
 
 @dataclass(frozen=True)
 class Hindsight:
@@ -226,7 +228,8 @@ def _comparisons(graded: dict[str, Outcome], control: str) -> Comparisons:
     paired |= corrected(tests(product([*singles, *others, control], [spare])))
     paired |= tests([(spare, control)])
     for name in singles:  # No prompt can be better than the best one.
-        paired[name, HINDSIGHT] = replace(paired[name, HINDSIGHT], ci_high=0.0)
+        own = paired[name, HINDSIGHT]
+        paired[name, HINDSIGHT] = replace(own, ci_high=min(own.ci_high, 0.0))
     for (name, base), mirror in tests(product((control, spare), ["vote"])).items():
         # It is the same test as its reverse.
         paired[name, base] = replace(mirror, p_adjusted=paired[base, name].p_adjusted)
@@ -238,9 +241,9 @@ def _suspects(grid: Grid, correct: Bools) -> Iterator[str]:
     for name in sorted(grid.measures.keys() - MEASURES.keys()):
         values = grid.measures[name].astype(np.float64)
         areas = within_question_auroc(values, correct, grid.answered) if values.ndim == 2 else ()
-        if len(areas) >= 2 * MIN_QUESTIONS and set(areas) in ({0.0}, {1.0}):
+        if len(areas) >= MIN_QUESTIONS and abs(np.mean(areas) - 0.5) > _TOO_GOOD - 0.5:
             yield (
-                f"The score {name} separates right answers from wrong ones on every question. "
+                f"The score {name} separates right answers from wrong ones almost perfectly. "
                 "Check that it was not computed from the gold labels."
             )
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -161,6 +161,11 @@ class Grid:
         for place in places:
             total += flows[(rows[:, None], columns, *place)]
         return total / len(places)
+
+    def flows_by(self, level: Literal["layer", "head"]) -> Reals:
+        """The log-odds flows of this grid's own jobs: [N, P, L, 3] or [N, P, L, H, 3]."""
+        own: Reals = self.need(f"{level}_flows")[np.ix_(*self.source)]
+        return own
 
     def take(self, rows: Bools | Ints) -> "Grid":
         """The grid of some questions."""

@@ -22,6 +22,8 @@ from orchestrator.selection.statistics import (
     variance_inflation,
 )
 
+_NO_THRESHOLD = "needs a default threshold, or a method `fit` that finds one"
+
 
 @dataclass(frozen=True)
 class Search:
@@ -154,7 +156,8 @@ def outcomes(
         if calibration and name in wanted:
             rule = calibration.rule(name)
         elif (own := fixed.get(name) or strategies.unfitted(name, grid.prompt_ids)) is None:
-            raise Unavailable("is skipped in the untuned report")
+            skipped = strategies.named(name).is_fitted()
+            raise Unavailable("is skipped in the untuned report" if skipped else _NO_THRESHOLD)
         else:
             rule = own
         rules.require_inputs(rule, grid)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 
-from orchestrator.errors import IapError
 from orchestrator.measures import FLOWS
 from orchestrator.plugins import is_built_in, located, register
 from orchestrator.selection.estimator import Recipe
@@ -113,7 +112,7 @@ def blaming(strategy: type[Strategy]) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if is_built_in(strategy) or isinstance(error, IapError):
+        if is_built_in(strategy) or isinstance(error, Unavailable):
             raise
         raise Unavailable(f"raised {located(error)}") from error
 

@@ -10,9 +10,9 @@ import numpy as np
 from orchestrator.candidates import Candidate
 from orchestrator.errors import IapError
 from orchestrator.measures import FLOWS
-from orchestrator.plugins import register
+from orchestrator.plugins import is_built_in, register
 from orchestrator.selection.deciding import NO_CHOICE, Selection, highest
-from orchestrator.selection.grid import Floats, Grid, Ints
+from orchestrator.selection.grid import Floats, Grid, Ints, Unavailable
 from orchestrator.selection.registry import Strategy, blaming, require_measures
 from orchestrator.selection.statistics import quantiles
 
@@ -50,7 +50,7 @@ class Rule(Strategy):
     @property
     def fields(self) -> frozenset[str]:
         """The optional fields of a grid that it reads."""
-        return frozenset()
+        return frozenset({"layer_flows", "head_flows"} if self.tuned else ())
 
     def values(self, grid: Grid) -> Floats:
         """[N, P]: what it judges each job by. NaN or -inf bars a job, as having no answer does."""
@@ -89,7 +89,13 @@ class ThresholdRule(Rule):
     threshold: float | None  # With None, anything passes.
 
     def __post_init__(self) -> None:
-        check_threshold(self.threshold)
+        check_threshold(self.threshold, signed=not is_built_in(type(self)))
+
+    @classmethod
+    def unfitted(cls, prompts: tuple[int, ...], threshold: float | None = None) -> Rule | None:
+        """One that is not fitted needs a threshold, unless its class has a default."""
+        threshold = getattr(cls, "threshold", None) if threshold is None else threshold
+        return None if cls.is_fitted() or threshold is None else cls(prompts, threshold)
 
     def variants(self, answers: Ints, values: Floats, steps: int) -> list[Self]:
         """The rule at a range of thresholds, which are compared with `values`."""
@@ -123,6 +129,8 @@ def decide(rule: Rule, own: Grid) -> Selection:
 
 def apply(rule: Rule, grid: Grid) -> Selection:
     """The rule's selection, in the grid's own columns."""
+    if not rule.prompts:
+        raise Unavailable("was given no prompts")
     columns, own = grid.columns(rule.prompts), grid.only(rule.prompts)
     selection = decide(rule, own)
     ran, values = np.zeros_like(grid.answered), np.full(grid.answers.shape, -np.inf)

@@ -13,7 +13,7 @@ from orchestrator.selection.grid import Bools, Floats, Grid, Ints
 
 ALPHA = 0.05
 Z = 1.959963984540054  # the normal quantile at 1 - ALPHA / 2
-Z_POWER = 0.8416212335729143  # the normal quantile at 0.8
+POWER = 0.8
 
 
 def quantile_for(choices: int) -> float:
@@ -83,15 +83,19 @@ def difference_interval(
     return max(centre - half, -1.0), min(centre + half, 1.0)
 
 
-def detectable_gain(questions: float, disagreement: float, room: float = 1.0) -> float | None:
+def detectable_gain(
+    questions: float, disagreement: float, room: float = 1.0, rivals: int = 1
+) -> float | None:
     """The smallest gain that McNemar's test finds 4 times in 5; None if that is over `room`.
 
     Connor's normal approximation, with a continuity correction for the exact test. Strategies
-    disagree on at least as large a share of questions as one gains over the other.
+    disagree on at least as large a share of questions as one gains over the other. Where several
+    tied `rivals` must all be beaten, their tests count as independent, which errs on the high side.
     """
     gains = np.linspace(0, 1, 10_001)[1:]
     differ = np.maximum(disagreement, gains)
-    noise = Z * np.sqrt(differ) + Z_POWER * np.sqrt(differ - gains**2)
+    power = NormalDist().inv_cdf(POWER ** (1 / rivals))
+    noise = Z * np.sqrt(differ) + power * np.sqrt(differ - gains**2)
     found = (gains * questions - 1 >= noise * math.sqrt(questions)) & (gains <= room)
     return round(float(gains[found.argmax()]), 4) if found.any() else None
 
@@ -176,8 +180,18 @@ def compare_best(
     leads = np.array([[won - lost for won, lost in row] for row in counts])
     ahead = our_choices * np.where(leads > 0, p_values, 1).max(axis=1).min()
     behind = their_choices * np.where(leads < 0, p_values, 1).max(axis=0).min()
-    by_prompt = tuple(counts[0]) if our_choices == 1 else ()
-    return replace(paired, p_cross_fit=float(min(ahead, behind, 1)), by_prompt=by_prompt)
+    paired = replace(paired, p_cross_fit=float(min(ahead, behind, 1)))
+    if our_choices > 1:
+        return paired
+    # Any of theirs that the best does not clearly beat may be as good, and must be beaten too.
+    leader, n = theirs[theirs.sum(axis=1).argmax()], len(best)
+    close = [
+        sum(pair) / n
+        for pair, other in zip(counts[0], theirs, strict=True)
+        if mcnemar(*_counts(leader - other)) >= ALPHA / their_choices
+    ]
+    detectable = detectable_gain(n / inflation, max(close), room, len(close))
+    return replace(paired, by_prompt=tuple(counts[0]), detectable=detectable)
 
 
 def pooled(parts: Sequence[Comparison]) -> Comparison:

@@ -3,27 +3,27 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Context, Decimal
 from functools import cache
 from string import ascii_uppercase
-from typing import Any
+from unicodedata import normalize
 
 import numpy as np
-from numpy.typing import NDArray
 
 from orchestrator.answers import Kind, canonical
 from orchestrator.answers.grading import PASS_MARK, Label, ballots, grader_of
 from orchestrator.prompts.choosing import Prompt
 from orchestrator.selection import Grid
 from orchestrator.selection.grid import Bools, Floats, Ints
-from orchestrator.selection.scoring import FLOW_NAMES, OF_FLOWS
+from orchestrator.selection.scoring import FLOW_NAMES
+from orchestrator.services.score_columns import find_column, read_scores
 from orchestrator.services.user_tables import Columns, Source, read_columns, whole_number
 from orchestrator.spec import MOST_SAMPLES
-from orchestrator.tasks.files.table import FileProblem, cell_text, column_key, quoted
-from orchestrator.wording import near_match
+from orchestrator.tasks.files.table import FileProblem, cell_text, quoted
 
+_SPANS = ("q_start", "q_end", "p_start", "p_end", "r_start", "answer_step")
 # The columns that have a meaning, each with the names that it may have. The first found counts.
 _MEANINGS = {
     "question": ("instance_id", "question_id", "question"),
@@ -34,15 +34,10 @@ _MEANINGS = {
     "logprob": ("logprob", "answer_logprob"),
     "probability": ("probability",),
     "subject": ("subject",),
-    **{name: (name,) for name in FLOW_NAMES},
+    **{name: (name,) for name in (*FLOW_NAMES, *_SPANS, "saliency_seconds")},
+    "log_odds": ("answer_log_odds",),
 }
-# Never a score unless it is asked for: a grade, which would leak the label, or a row's number.
-_NO_SCORE = re.compile(
-    r"(?i)(.*[\W_])?(correct|right|label|gold|credit|grade|match|acc|accuracy|em|f1|id|idx|index)"
-    r"([\W_].*)?|iscorrect|unnamed.*|column \d+|\W*"
-)
-_ANY_NUMBER = re.compile(r"[+\N{MINUS SIGN}-]?[0-9.,]*[0-9][.,]?([eE][+-]?[0-9]+)?")
-_NUMERAL = re.compile(r"[+-]?[0-9]{1,30}\.[0-9]{1,30}")
+_NUMERAL = re.compile(r"[+-]?[0-9]{1,30}\.[0-9]{1,30}([eE][+-]?[0-9]{1,2})?")
 _EXACT = Context(prec=60)
 
 
@@ -55,7 +50,7 @@ class AnswerTable:
     labelled: Bools
     prompts: tuple[Prompt, ...]
     questions: int  # complete or not
-    surplus: int  # rows of complete questions that are past the usual number of samples
+    notes: tuple[str, ...]  # on how it was read
 
 
 def read_answers(
@@ -80,7 +75,7 @@ def read_answers(
                 "prompt or sample or both."
             )
         if by is not None:
-            found["subject"] = _column(table, by)
+            found["subject"] = find_column(table, by)
     prompts, prompt_of = _prompts(table, found.get("prompt"))
     names = _texts(table, found["question"], required=True)
     cells, samples, questions = _arrange(table, names, prompt_of, len(prompts), "sample" in found)
@@ -92,38 +87,77 @@ def read_answers(
 
     answers, correct, labelled = _graded(table, names, cells, kind)
     with np.errstate(divide="ignore"):
-        given = numbers("logprob", most=0), np.log(np.maximum(numbers("probability", 0, 1), 1e-300))
+        given = (
+            np.minimum(numbers("logprob", most=0), 0),
+            np.log(np.maximum(numbers("probability", 0, 1), 1e-300)),
+        )
     logprob = np.where(np.isnan(given[0]), given[1], given[0])
     sure, tokens = np.minimum(logprob, -1e-7), numbers("tokens", least=0)
     subjects = np.array(_texts(table, found["subject"]), object) if "subject" in found else None
-    unused = [name for name in table.names if name not in (*known, "answer", "gold", by)]
+    unused = [
+        name for name in table.names if name not in (*known, "answer", "gold", *found.values())
+    ]
+    own, about_scores = read_scores(table, scores, unused, cells)
+    odds = np.where(np.isnan(odds := numbers("log_odds")), sure - np.log(-np.expm1(sure)), odds)
+    q_start, q_end, p_start, p_end, r_start, step = map(numbers, _SPANS)
+    question, prompt, rationale = q_end - q_start, p_end - p_start, step - r_start
+    sizes = np.stack([prompt * question, rationale * question, rationale * prompt], axis=2)
     grid = Grid(
         prompt_ids=tuple(prompt.id for prompt in prompts),
         samples=samples,
         questions=np.array([_code(names[row]) for row in cells[:, 0]], dtype=np.int64),
         answers=answers,
         logprob=logprob,
-        log_odds=None if np.isnan(logprob).all() else sure - np.log(-np.expm1(sure)),
+        log_odds=None if np.isnan(odds).all() else odds,
+        block_sizes=None if np.isnan(sizes).all() else sizes,
+        saliency_seconds=np.nan_to_num(numbers("saliency_seconds", least=0)),
         flows=np.stack([numbers(name, least=0) for name in FLOW_NAMES], axis=2),
         tokens=tokens,
         length=None if np.isnan(tokens).all() else tokens,
         seconds=numbers("seconds", least=0),
         subjects=None if subjects is None else subjects[cells[:, 0]],
-        measures={name: values[cells] for name, values in _scores(table, scores, unused)},
+        measures=own,
     )
     kept = {names[row] for row in cells[:, 0]}
-    surplus = sum(name in kept for name in names) - cells.size
-    return AnswerTable(grid, correct, labelled, prompts, questions, surplus)
+    notes = []
+    if lacking := questions - len(grid):
+        notes.append(f"Left out, as they lack a prompt or a sample: {lacking:,} of the questions.")
+    if surplus := sum(name in kept for name in names) - cells.size:
+        notes.append(
+            f"Left out, as most questions have only {samples:,} samples of a prompt: "
+            f"{surplus:,} of the rows."
+        )
+    if found.get("prompt") == "prompt" and prompts[0].text != f"prompt-{prompts[0].id}":
+        listed = ", ".join(f"{one.id} is {quoted(one.text)}" for one in prompts)
+        notes.append(f"Of the prompts, {listed}.")
+    if kind is None:
+        notes += _near_misses(table, cells, correct, labelled)
+    return AnswerTable(grid, correct, labelled, prompts, questions, (*notes, *about_scores))
 
 
-def _column(table: Columns, name: str) -> str:
-    for one in table.names:
-        if column_key(one) == column_key(name):
-            return one
-    raise FileProblem(
-        f"it has no column {quoted(name)}.{near_match(name, table.names)} Its columns are "
-        f"{', '.join(table.names)}."
-    )
+def _near_misses(table: Columns, cells: Ints, correct: Bools, labelled: Bools) -> list[str]:
+    """A note, if comparing answers as text seems to be the wrong way for this table."""
+
+    def letters(text: str) -> str:
+        return re.sub(
+            r"(?<![0-9])[.]|[.](?![0-9])|[^\w./-]", "", normalize("NFKC", text).casefold()
+        )
+
+    answers, golds = (np.array(_texts(table, name), object)[cells] for name in ("answer", "gold"))
+    near = [
+        (answer, gold)
+        for own, gold, right in zip(answers, map(max, golds), correct, strict=True)
+        for answer in own[~right]
+        if letters(gold) and letters(answer) == letters(gold)
+    ]
+    if near:
+        example = " against ".join(map(quoted, near[0]))
+        return [
+            "Counted as wrong, though they differ from the gold only in case or punctuation: "
+            f"{len(near):,} of the answers, such as {example}. --kind compares them by value."
+        ]
+    hint = "No answer equals its gold. If they are written differently, give --kind."
+    return [hint] if labelled.any() and not correct.any() else []
 
 
 def _texts(table: Columns, name: str, required: bool = False) -> list[str]:
@@ -140,8 +174,9 @@ def _texts(table: Columns, name: str, required: bool = False) -> list[str]:
 
 
 def _bounded(table: Columns, name: str, least: float, most: float) -> Floats:
+    """Rounding may take a value just past the upper bound."""
     values = np.array(table.numbers(name))
-    for index in np.flatnonzero((values < least) | (values > most))[:1]:
+    for index in np.flatnonzero((values < least) | (values > most + 1e-4))[:1]:
         bound = f"below {least:g}" if values[index] < least else f"above {most:g}"
         with table.at(table.rows[index][0]):
             raise FileProblem(f"its {name} is {values[index]:g}, and cannot be {bound}.")
@@ -252,29 +287,6 @@ def _plain(text: str) -> str:
     if _NUMERAL.fullmatch(text):
         return format(Decimal(text).normalize(_EXACT), "f")
     return text.removesuffix(",0") if re.fullmatch("-?[0-9]+,0", text) else text
-
-
-def _scores(
-    table: Columns, wanted: Sequence[str] | None, unused: Sequence[str]
-) -> Iterator[tuple[str, NDArray[Any]]]:
-    for name in wanted or ():
-        if name not in OF_FLOWS:
-            with table.at():
-                if (column := _column(table, name)) in ("answer", "gold"):
-                    raise FileProblem(f"its column {column} cannot be a score. Name another.")
-            yield name, np.array(table.numbers(column))
-    for name in unused if wanted is None else ():
-        if not (_NO_SCORE.fullmatch(name) or name in OF_FLOWS):
-            cells = [cell for _, row in table.rows if (cell := row[name]) not in (None, "")]
-            # One bad cell among numbers is an error to report, and not a column of text.
-            if 2 * sum(map(_is_number, cells)) > len(cells):
-                yield name, np.array(table.numbers(name))
-
-
-def _is_number(cell: object) -> bool:
-    if isinstance(cell, str):
-        return bool(_ANY_NUMBER.fullmatch(cell.strip()))
-    return isinstance(cell, int | float | Decimal) and not isinstance(cell, bool)
 
 
 def _code(name: str) -> int:

@@ -1,6 +1,6 @@
 """The report for a table of answers from anywhere. It needs no servers and no model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -12,9 +12,9 @@ from orchestrator import selection
 from orchestrator.answers import Kind
 from orchestrator.errors import IapError
 from orchestrator.plugins import load_plugins
-from orchestrator.reporting.reports import Report, check_signals
+from orchestrator.reporting.reports import Report
 from orchestrator.selection.estimator import DEFAULT_RECIPE, FEATURES, Recipe
-from orchestrator.selection.scoring import OF_FLOWS
+from orchestrator.selection.scoring import OF_FLOWS, PAPER_NAME, scores_of
 from orchestrator.selection.strategies import DEFAULT_STRATEGY, with_score
 from orchestrator.services.answer_tables import read_answers
 from orchestrator.services.user_tables import Source
@@ -45,12 +45,18 @@ def evaluate(
     load_plugins(load_settings().plugins)
     if kind is not None and kind not in get_args(Kind):
         raise IapError(f"There is no kind {kind!r}. Use one of: {', '.join(get_args(Kind))}.")
+    if not isinstance(table, PathLike | Iterable):
+        raise IapError(f"A {type(table).__name__} is no table. Give a data frame or a file's path.")
     wanted = [scores] if isinstance(scores, str) else scores
     found = read_answers(table, wanted, kind, by, encoding)
     grid = found.grid
     name = name or (Path(table).stem if isinstance(table, str | PathLike) else "answers")
     named = list(grid.measures if wanted is None else wanted)
-    check_signals("The table", grid, [one for one in named if one in OF_FLOWS])
+    for score in (OF_FLOWS.keys() & named) - {PAPER_NAME, *scores_of(grid)}:
+        raise IapError(
+            f"The table has no score {score!r}, which is made of the flows, their spans and the "
+            "answer's log-odds. Give it the columns of the view `results`."
+        )
     has_flows = bool(np.isfinite(grid.flows).all(axis=2).any())
     headline = with_score(DEFAULT_STRATEGY, named[0]) if named else "vote"
     evaluation = selection.evaluate(
@@ -60,27 +66,13 @@ def evaluate(
         scores=named,
         headline=DEFAULT_STRATEGY if has_flows else headline,
     )
-    notes = []
-    if lacking := found.questions - len(grid):
-        notes.append(f"Left out, as they lack a prompt or a sample: {lacking:,} of the questions.")
-    if found.surplus:
-        notes.append(
-            f"Left out, as most questions have only {grid.samples:,} samples of a prompt: "
-            f"{found.surplus:,} of the rows."
-        )
-    if wanted is None and named:
-        notes.append(
-            f"These columns were taken as scores: {', '.join(named)}. --score names others."
-        )
-    if len(grid) and not found.correct.any() and found.labelled.any():
-        notes.append("No answer equals its gold. If they are written differently, give --kind.")
     return Report(
-        **vars(replace(evaluation, notes=(*notes, *evaluation.notes))),
+        **vars(replace(evaluation, notes=(*found.notes, *evaluation.notes))),
         run=name,
         task=name,
         split=None,
         model=model,
-        finished=not lacking,
+        finished=len(grid) == found.questions,
         complete=len(grid),
         instances=found.questions,
         calibration=None,

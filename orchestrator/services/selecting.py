@@ -40,7 +40,7 @@ def select(
 
     A live run has one selection, which it made as it went.
     """
-    if score is not None:
+    if strategy or score:
         strategy = with_score(strategy or DEFAULT_STRATEGY, score)
     chooser = StrategySpec.of(strategy or DEFAULT_STRATEGY, calibration, overrides)
     with database.snapshot() as connection:

@@ -88,6 +88,6 @@ def test_a_search_that_found_nothing_is_marked(site):
         site.iapctl("import", ROOT / f"docs/results/smaller-gsm8k{name}")
     said = " ".join(site.iapctl("report", "smaller-gsm8k", "--untuned").out.split())
     assert "opro (found nothing)" in said and "no proposal beat the starting prompt" in said
-    assert "self-discover (found nothing)" in said and "its plan copies from" in said
+    assert "self-discover (found nothing)" in said and "copies from the meta-prompt" in said
     table = site.iapctl("report", "smaller-gsm8k", "--untuned", "--format", "latex").out
     assert table.count(r"\ddag{}") == 4

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import iapctl
-from orchestrator.selection import Calibration, calibrate, choose
+from orchestrator.selection import Calibration, calibrate, choose, rule_for
 from tests.harness import ROOT
 from tests.selection.grids import by_name, gold, graded, noise
 
@@ -149,3 +149,51 @@ def test_the_worked_example_prints_what_the_manual_shows(site, monkeypatch, capf
     monkeypatch.chdir(ROOT)
     exec("\n".join(code for kind, code in blocks if kind == "python"), {"__name__": "__main__"})
     assert capfd.readouterr().out == "".join(text for kind, text in blocks if kind != "python")
+
+
+def test_a_threshold_rule_may_have_a_negative_threshold_whether_fitted_or_given(grid):
+    class Sure(iapctl.ThresholdRule):
+        def values(self, grid):
+            return grid.logprob
+
+        def decide(self, answers, values):
+            return iapctl.deciding.first_to_pass(values, self.threshold)
+
+    iapctl.strategy("given")(type("Given", (Sure,), {"__module__": __name__}))
+
+    @iapctl.strategy("fitted")
+    class Fitted(Sure):
+        @classmethod
+        def fit(cls, training):
+            return cls(training.grid.prompt_ids, -0.1)
+
+    rows = by_name(graded(grid, tuned=False))
+    assert "default threshold" in rows["given"].reason and 1 < rows["fitted"].prompts < 9
+    given = rule_for("given", grid.prompt_ids, overrides=iapctl.Overrides(threshold=-0.1))
+    stored = calibrate(grid, *gold(grid))
+    assert choose(given, grid) == choose(stored.rule("fitted"), grid)
+    assert len(next(one.curve for one in stored.strategies if one.name == "fitted")) > 5
+
+
+def test_a_tuned_strategy_gets_the_flows_of_its_own_questions_wherever_it_is_used(site):
+    @iapctl.strategy("best-layer")
+    class BestLayer(iapctl.Rule):
+        tuned = True
+        layer: int
+
+        @classmethod
+        def fit(cls, training):
+            right = training.grid.flows_by("layer")[training.correct]
+            return cls(training.grid.prompt_ids, right.mean(axis=(0, 2)).argmax())
+
+        def values(self, grid):
+            return grid.flows_by("layer")[:, :, self.layer, 1]
+
+    site.submit("--name", "run")
+    site.work_off()
+    iap = iapctl.connect()
+    assert by_name(iap.report("run"))["best-layer"].accuracy > 0
+    layer = iap.calibrate("run", "c").fitted.rule("best-layer").layer
+    flows = iap.flows("run", by="layer", log_odds=True).sel(layer=layer, flow="i_qr", sample=0)
+    chosen = [one.prompt_id for one in iap.select("run", "best-layer", calibration="c").choices]
+    assert chosen == flows.idxmax("prompt").values.tolist()

@@ -86,3 +86,20 @@ def test_a_detectable_gain_is_never_more_than_a_perfect_choice_would_gain():
         for row in rows.values():
             assert not (row.vs_vote and (row.vs_vote.detectable or 0) > 1 - rows["vote"].accuracy)
     assert found[0].detectable_gain is None and found[-1].detectable_gain > 0
+
+
+@pytest.mark.parametrize("prompts", [[0.3] * 9, [0.4] + [0.1] * 8], ids=["tied", "one best"])
+def test_a_gain_of_the_detectable_size_is_found_about_four_times_in_five(prompts):
+    def simulated(gain):
+        right = rng.random((10, 150)) < np.array([max(prompts) + gain, *prompts])[:, None]
+        return compare_best(1.0 * right[:1], 1.0 * right[1:])
+
+    rng = np.random.default_rng(0)
+    gain = np.median([simulated(0).detectable for _ in range(21)])
+    assert 0.75 < np.mean([simulated(gain).p_cross_fit < 0.05 for _ in range(150)]) < 0.97
+
+
+def test_a_prompts_interval_against_the_best_never_passes_zero_and_may_lie_below_it():
+    rows = by_name(graded(grid_of([[0, 0, 1]] * 30), tuned=False))
+    assert rows["prompt-2"].vs_best_in_hindsight.ci_high == 0
+    assert rows["prompt-3"].vs_best_in_hindsight.ci_high < -0.5

@@ -96,7 +96,8 @@ def test_what_a_score_cannot_do_is_refused(grid, name, overrides, message):
 
 
 def test_a_score_that_is_the_label_in_disguise_is_pointed_out(grid):
-    leaky = with_measures(grid, leak=1.0 * (grid.answers == 0), mine=grid.measures["mine"])
+    leaky = with_measures(grid, leak=1.0 * (grid.answers == 0), noise=grid.measures["noise"])
+    leaky.measures["leak"][0] = 1 - leaky.measures["leak"][0]  # Another grader, on one question.
     notes = [note for note in graded(leaky, tuned=False).notes if "gold labels" in note]
     assert len(notes) == 1 and "score leak" in notes[0]
 

@@ -77,6 +77,31 @@ def test_prompts_may_be_texts_which_a_table_can_show(frame):
     assert report.headline == "vote"
 
 
+def test_two_tables_that_order_their_prompts_differently_share_rows_by_text():
+    rows = [("q", "good", "A", "A"), ("q", "bad", "B", "A")]
+    frames = (
+        pd.DataFrame(one, columns=["question", "prompt", "answer", "gold"])
+        for one in (rows, rows[::-1])
+    )
+    table = iapctl.markdown(list(map(iapctl.evaluate, frames)), rows="prompts", prompt_text=True)
+    assert [line.count("100.0**") for line in table.splitlines() if "good" in line] == [2]
+
+
+def test_grades_and_settings_are_not_taken_as_scores(frame):
+    frame = frame.assign(passed=1 * (frame.answer == frame.gold), temperature=0.7, p_correct=0.0)
+    frame = frame.assign(level=frame.question % 3, row_id=frame.index, p_sure=frame.reward / 9)
+    report = iapctl.evaluate(frame, tuned=False, by="Level")
+    assert report.measures == ("reward", "p_sure") and len(report.subjects) == 3
+    assert "may hold grades, and were not taken as scores: passed" in report.notes[1]
+
+
+def test_answers_that_differ_only_in_spelling_are_pointed_out():
+    answers = ["Paris", "paris.", "PARIS", "Rome"]
+    frame = pd.DataFrame({"question": "q", "sample": range(4), "answer": answers, "gold": "Paris"})
+    assert "2 of the answers, such as 'paris.' against 'Paris'" in iapctl.evaluate(frame).notes[0]
+    assert by_name(iapctl.evaluate(frame, kind="text"))["random"].accuracy == 0.75
+
+
 def test_a_kind_grades_and_votes_by_value():
     answers = [r"\frac{1}{2}", "3", "3", "0.5", r"\dfrac12"]
     frame = pd.DataFrame({"question": "q", "sample": range(5), "answer": answers, "gold": "1/2"})
@@ -132,7 +157,8 @@ def test_a_runs_results_give_its_own_report(site):
     site.submit("--name", "run", "--limit", 20)
     site.work_off()
     iap = iapctl.connect()
-    own, again = by_name(iap.report("run")), by_name(iapctl.evaluate(iap.results("run"), scores=[]))
+    own, again = by_name(iap.report("run")), by_name(iapctl.evaluate(iap.results("run")))
+    assert list(again) == list(own) and again["vote"].seconds == pytest.approx(own["vote"].seconds)
     for name in ("prompt-4", "best-in-hindsight", "vote", "weighted-vote", "early-vote", "iap-mv"):
         assert (again[name].accuracy, again[name].tokens) == (own[name].accuracy, own[name].tokens)
 

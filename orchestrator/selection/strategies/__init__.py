@@ -51,6 +51,7 @@ def named(name: str) -> type[Strategy]:
 
 def with_score(name: str, score: str | None) -> str:
     """The name of a strategy once it judges jobs by a `score`."""
+    name = name.removesuffix(f":{PAPER_NAME}")
     if score in (None, PAPER_NAME) or name.endswith(f":{score}"):
         return name
     if named(f"{name}:{score}") is Strategy:
