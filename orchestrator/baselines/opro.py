@@ -107,7 +107,7 @@ class Opro(Options):
         return entries
 
     @staticmethod
-    def found_nothing(log: Sequence[Entry]) -> str | None:
+    def found_nothing(log: Sequence[Entry], prompt: str) -> str | None:
         """Why a finished search's prompt is no finding of its own, if it is none."""
         is_start = any(best.step == 0 for best in ranked(log)[:1])
         return "no proposal beat the starting prompt" if is_start else None

@@ -35,6 +35,7 @@ Here are some questions from that task.
 Reword each module so that it speaks of this task in particular, and would guide somebody \
 through any question of this kind. Do not answer the questions."""
 _EXAMPLE_STEPS = ("List the legs of the journey", "Find each leg's length", "Add the lengths up")
+_COPIES = "copies from the meta-prompt's example, a plan for another task"
 _IMPLEMENT = """\
 These reasoning modules have been adapted to a task.
 
@@ -103,13 +104,15 @@ class SelfDiscover(Options):
                 stage.step, ["is not a JSON object with steps"]
             )
         if is_plan and any(step in text for step in _EXAMPLE_STEPS):
-            faults.append("copies from the meta-prompt's example, a plan for another task")
+            faults.append(_COPIES)
         note = f"The text {' and '.join(faults)}; it is used as it is." if faults else None
         return [stage.entry(job, text, note)]
 
     @staticmethod
-    def found_nothing(log: Sequence[Entry]) -> str | None:
+    def found_nothing(log: Sequence[Entry], prompt: str) -> str | None:
         """Why a finished search's plan is no plan for its task, if it is none."""
+        if any(step in prompt for step in _EXAMPLE_STEPS):
+            return f"its plan {_COPIES}"
         note = log[-1].note if log else None
         return note and note.replace("The text", "its plan", 1).partition(";")[0]
 

@@ -33,7 +33,9 @@ def search_of(connection: Connection, baseline: Baseline | None) -> Search | Non
     return Search(
         *(baseline.name, baseline.method, len(baseline.training_ids)),
         *(baseline.search_jobs, baseline.search_tokens, baseline.search_seconds),
-        found_nothing=method.found_nothing(baselines.read_log(connection, baseline)),
+        found_nothing=method.found_nothing(
+            baselines.read_log(connection, baseline), baseline.prompt or ""
+        ),
     )
 
 

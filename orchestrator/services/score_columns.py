@@ -13,7 +13,7 @@ from orchestrator.tasks.files.table import FileProblem, column_key, quoted
 from orchestrator.wording import near_match
 
 _GRADE = re.compile(r"(?i)(.*[\W_])?(correct|label|gold|credit|grade|acc|accuracy|f1)(_?score)?")
-_NUMBERING = re.compile(r"(?i)(.*[\W_])?(id|idx|index|seed)|unnamed.*|column \d+|\W*")
+_NUMBERING = re.compile(r"(?i)(.*[\W_])?(id|idx|index|seed)|unnamed.*|__.*|column \d+|\W*")
 # In the view `results`, these repeat what the report has already, or are no property of an answer.
 _OF_RESULTS = re.compile(r"ballot|score|odds_..|recogniser")
 _NUMBER = re.compile(r"[+\N{MINUS SIGN}-]?[0-9.,]*[0-9][.,]?([eE][+-]?[0-9]+)?")
