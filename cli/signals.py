@@ -17,7 +17,7 @@ LearnFromOption = Annotated[
     typer.Option(
         metavar="NAME",
         help="Give the learned strategies this measure or score, or none; repeat it for more. "
-        "Default: the run's measures that helped in our pilots.",
+        "Default: hidden-states, if the run has it.",
     ),
 ]
 

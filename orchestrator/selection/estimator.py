@@ -11,7 +11,7 @@ import numpy as np
 
 from orchestrator.errors import IapError
 from orchestrator.measures import FLOWS, MEASURES, Measure
-from orchestrator.measures.internals import RationaleFlows
+from orchestrator.measures.internals import HiddenStates, RationaleFlows
 from orchestrator.selection.grid import Bools, Floats, Grid, Reals, Unavailable, sigmoid
 from orchestrator.selection.probing import Probe, fit_probe
 from orchestrator.selection.scoring import bands
@@ -87,7 +87,7 @@ CANDIDATES = (
 )
 DEFAULT_RECIPE = CANDIDATES[0]
 # The measures that earned a place on the pilots of docs/measures.md.
-PROVEN: tuple[str, ...] = ()
+PROVEN = (HiddenStates.name,)
 
 
 def recipe_for(measures: Collection[str], learn_from: Sequence[str] | None = None) -> Recipe:
