@@ -20,7 +20,10 @@ def export(
     ] = False,
     pool_heads: Annotated[
         bool,
-        typer.Option("--pool-heads", help="With --no-text: keep each layer's mean, not its heads."),
+        typer.Option(
+            "--pool-heads",
+            help="With --no-text: keep each layer's mean, and no heads or hidden states.",
+        ),
     ] = False,
 ) -> None:
     """Write a run as Parquet, for pandas or for another lab."""

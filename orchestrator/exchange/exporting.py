@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import os
 import platform
 import tempfile
@@ -44,6 +45,7 @@ from orchestrator.store.measures import shapes_of
 from orchestrator.store.runs import Run
 
 _LONGEST_KEPT = 40  # characters of a value of metadata, in an export without text
+_LARGEST_POOLED = 1000  # numbers of a measure, in an export whose heads are pooled
 
 
 def export_run(
@@ -70,11 +72,7 @@ def export_run(
             )
         if has_text and not exports.has_text(connection, run):
             raise IapError(f"Run {name!r} was imported without text. Export it with --no-text.")
-        if pool_heads and _follows_heads(connection, run):
-            raise IapError(
-                f"Run {name!r} is live, and its strategy reads single heads, so it could not be "
-                "reported without them. Leave --pool-heads out."
-            )
+        run = _slimmed(connection, run) if pool_heads else run
         try:
             target = folder.resolve()
             allowed = {MANIFEST_FILE, RESULTS_FILE} if overwrite else set()
@@ -117,11 +115,19 @@ def _put_in_place(draft: Path, target: Path) -> None:
         draft.rename(target)
 
 
-def _follows_heads(connection: Connection, run: Run) -> bool:
-    live = selections.live_selection(connection, run.id)
-    if live is None:
-        return False
-    return "head_flows" in fields_read(live.chooser.rule(connection, run.prompt_ids))
+def _slimmed(connection: Connection, run: Run) -> Run:
+    """The run without its large measures, which would undo all that pooling the heads saves."""
+    shapes = shapes_of(connection, run).items()
+    large = {name for name, shape in shapes if math.prod(shape) > _LARGEST_POOLED}
+    if live := selections.live_selection(connection, run.id):
+        read = fields_read(live.chooser.rule(connection, run.prompt_ids))
+        for lost in read & {"head_flows", *large}:
+            raise IapError(
+                f"Run {run.name!r} is live, and its strategy reads "
+                f"{lost.replace('head_flows', 'single heads')}, so it could not be reported "
+                "without them. Leave --pool-heads out."
+            )
+    return replace(run, measures={k: v for k, v in run.measures.items() if k not in large})
 
 
 def _searched(connection: Connection, run: Run, has_text: bool) -> Searched | None:

@@ -164,3 +164,19 @@ def test_an_unknown_measure_is_refused_before_anything_is_stored(site, wanted):
 def test_two_measures_cannot_share_a_name():
     with pytest.raises(TypeError, match="already a measure named 'flows'"):
         type("Again", (Measure,), {"name": "flows"})
+
+
+def test_an_export_with_pooled_heads_leaves_out_large_measures_alone(site, measures, tmp_path):
+    class Wide(Measure):
+        name, shape = "wide", ("unit",)
+
+        def take(self, reading):
+            return np.ones(1001)
+
+    site.submit("--name", "run", "--limit", 2, "--measures", "flows,corners,wide")
+    site.work_off()
+    site.iapctl("export", "run", "--out", tmp_path / "small", "--no-text", "--pool-heads")
+    site.iapctl("import", tmp_path / "small", "--name", "copy")
+    kept = "SELECT DISTINCT name FROM measures WHERE run = 'copy' ORDER BY 1"
+    assert [name for (name,) in site.sql(kept)] == ["corners", "flows"]
+    assert site.value("SELECT count(*) FROM results WHERE run = 'copy'") == 18
