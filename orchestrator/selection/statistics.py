@@ -211,7 +211,7 @@ def pooled(parts: Sequence[Comparison]) -> Comparison:
     choices = math.prod(len(one.by_prompt) or 1 for one in parts)
     inflation = 1 + excess / max(1, sum(shares))
     paired = compare_best(np.zeros((1, n)), np.array(theirs), inflation, choices=choices)
-    return replace(paired, detectable=None, by_prompt=())
+    return replace(paired, detectable=None, by_prompt=())  # The parts do not say what is possible.
 
 
 def _hardest(counts: Collection[tuple[int, int]]) -> list[tuple[int, int]]:

@@ -62,7 +62,7 @@ def test_a_report_gains_the_baselines_and_changes_no_other_figure(site, before):
     assert paired["p_adjusted"] >= paired["p_value"] == mcnemar(won, lost)
 
     text = " ".join(site.iapctl("report", "grid", "--details").out.split())
-    assert "opro is baseline found, graded on 32" in text and "Each baseline less IAP" in text
+    assert "opro is baseline found, graded on 32" in text and "Each baseline minus IAP" in text
     table = list(csv.DictReader(site.iapctl("report", "grid", "--format", "csv").out.splitlines()))
     assert (table[-2]["search_baseline"], table[-2]["questions"]) == ("found", "32")
     assert "opro has 32 questions" in site.iapctl("report", "grid", "--format", "markdown").out
@@ -157,7 +157,8 @@ def test_exports_carry_the_search(site, before, tmp_path, monkeypatch, options):
     for name in (*names, "found"):
         site.iapctl("import", tmp_path / name)
     for name in names[:3]:
-        assert report(site, name) == ours[name]
+        # Another lab may give a found prompt another id.
+        assert report(site, name) | {"prompts": None} == ours[name] | {"prompts": None}
     assert report(site, "wider")["questions"] == 32
     theirs = site.iapctl("baseline", "show", "found", "--inputs", "--format", "json").json["log"]
     assert theirs == [one | dict.fromkeys(("text", "input") if options else ()) for one in log]

@@ -53,7 +53,9 @@ def test_flows_that_follow_the_answer_decide_the_main_claims(factor, verdict):
     pooled_gain = found["IAP-mv beats the best single prompt"].value
     assert (tasks[0].value + tasks[1].value) / 2 == pytest.approx(pooled_gain)
     below = found["IAP-ss can fall below the best prompt"]
-    assert below.measure.startswith("best-prompt less iap-ss") and (factor < 1 or below.value < 0)
+    assert below.measure.startswith("best-in-hindsight minus iap-ss") and (
+        factor < 1 or below.value < 0
+    )
     absent = found["IAP-mv beats OPRO"]
     assert (absent.value, absent.verdict) == (None, "undecided")
 
@@ -108,13 +110,14 @@ def test_noise_seldom_supports_a_claim():
 
 def test_a_run_that_is_too_small_decides_nothing_about_flows():
     for grid in (noise(0, 1), noise(0).take(np.arange(0))):
-        assert verdicts(claims(grid), "Table 1", "Figure 2", "Figure 3", "Figure 5") == set()
+        assert verdicts(claims(grid), "Figure 2", "Figure 3", "Figure 5") == set()
+        assert verdicts(claims(grid), "Table 1") <= {"undecided"}
 
 
 def test_pooling_is_comparing_all_the_questions_at_once():
     first, second = np.array([1.0, 1, 0, -1]), np.array([0.0, 0, 1, 0, 0])
     assert pooled([compare(first), compare(second)]) == compare(
-        np.array([1.0] * 3 + [-1] + [0] * 5)
+        np.array([1.0] * 3 + [-1] + [0] * 5), room=0
     )
     assert pooled([compare(first, 2.0), compare(second)]).inflation == 1.75
 
@@ -128,6 +131,6 @@ def test_a_ratio_of_seconds_needs_three_tasks_for_a_verdict():
 def test_a_gain_is_not_supported_where_the_exact_test_cannot_reject():
     sample = Sample(*noise(0).graded(*gold(noise(0))))
     paired = compare(np.repeat([1.0, 0.0], 5))
-    report = SimpleNamespace(strategies=[StrategyResult("iap-mv", vs_best_prompt=paired)])
+    report = SimpleNamespace(strategies=[StrategyResult("iap-mv", vs_best_in_hindsight=paired)])
     beats, by_two = weigh_claims([report], [sample])[:2]
     assert by_two.ci_low > 0.02 and beats.verdict == by_two.verdict == "undecided"

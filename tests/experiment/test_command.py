@@ -60,7 +60,7 @@ def test_an_interrupted_experiment_ends_with_its_tables_and_figures(site, config
     assert all(one["accuracy"] is not None for one in report["strategies"])
     assert [one["name"] for one in report["strategies"][-2:]] == ["opro", "self-discover"]
     assert not site.sql("SELECT FROM results WHERE run = 'trial-sums-fit' AND question ~ 'sum'")
-    table = (out / "table-1.md").read_text()
+    table = (out / "table-1.md").read_text().replace("**", "")
     for one in report["strategies"]:
         assert f"| {one['name']} | {100 * one['accuracy']:.1f}" in table
     assert "iap-mv: instructive + misleading" in (out / "table-2.tex").read_text()

@@ -12,12 +12,20 @@ from tests.store import releases
 LAB = stored.load()
 
 
+# That release judged iap-mv against the cross-fitted best prompt, and gave gains as detectable that
+# no strategy could have had.
+CORRECTED = ("verdict", "detectable", "detectable_gain")
+NEW_NOTES = ("version 2 of the answer recogniser", "best-prompt reads low")
+
+
 def differences(then, now, path="", tolerance=1e-9):
     """Where `now` lacks a value that `then` has. It may have more keys, and more named rows."""
     if isinstance(then, dict) and isinstance(now, dict):
         if any(str(then.get(key)).startswith("learned") for key in ("name", "strategy")):
             tolerance = 1e-6  # These numbers come from an iterative fit.
         for key, value in then.items():
+            if key in CORRECTED and key in now:
+                continue
             if key in now:
                 yield from differences(value, now[key], f"{path}.{key}", tolerance)
             else:
@@ -26,8 +34,8 @@ def differences(then, now, path="", tolerance=1e-9):
         if then and all(isinstance(row, dict) and "name" in row for row in then + now):
             known = {row["name"] for row in then}
             now = [row for row in now if row["name"] in known]
-        if path.endswith(".notes"):  # That release had an older recogniser, as a note now says.
-            now = [note for note in now if "version 2 of the answer recogniser" not in note]
+        if path.endswith(".notes"):
+            now = [note for note in now if not any(new in note for new in NEW_NOTES)]
         if len(then) != len(now):
             yield f"{path} had {len(then)} items, and has {len(now)}"
             return
