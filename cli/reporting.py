@@ -84,7 +84,7 @@ def report(
     made = services.comparing.reports(
         open_lab().database,
         runs,
-        services.comparing.calibrations_by_run(runs, calibration or ()),
+        services.comparing.calibrations_by_run(runs, calibration or (), say),
         *(not untuned, baseline, by),
         scores=split_names(score) or (),
         learn_from=split_names(learn_from),

@@ -1,9 +1,10 @@
 """A calibration: every fitted strategy's rule, fitted once and kept as versioned JSON."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from typing import Annotated, Any, Union
+from collections.abc import Hashable, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import lru_cache
+from typing import Annotated, Any, TypeVar, Union, cast
 
 from orchestrator.errors import IapError
 from orchestrator.plugins import is_built_in
@@ -16,6 +17,7 @@ from orchestrator.selection.statistics import mean_cost
 
 VERSION = 1  # of the JSON, and of what its rules and features mean
 CURVE_STEPS = 20
+Read = TypeVar("Read")
 
 
 @dataclass(frozen=True)
@@ -31,21 +33,11 @@ class CurvePoint:
 
 
 class _AnyKind:
-    """Tells pydantic that a rule is of one of the registered kinds."""
+    """Tells pydantic that a rule is of a built-in kind, or is a plugin's."""
 
     @staticmethod
     def __get_pydantic_core_schema__(_: type, handler: Any) -> Any:
-        return handler.generate_schema(Union[*filter(_is_storable, KINDS.values())])
-
-
-def _is_storable(kind: type[Rule]) -> bool:
-    """A user's rule may have parameters of any type, and one such rule must not spoil the union."""
-    from pydantic import PydanticUserError, TypeAdapter
-
-    try:
-        return is_built_in(kind) or bool(TypeAdapter(kind).json_schema())
-    except PydanticUserError:
-        return False
+        return handler.generate_schema(Union[*filter(is_built_in, KINDS.values()), Any])
 
 
 @dataclass(frozen=True)
@@ -79,13 +71,11 @@ class Calibration:
 
     @staticmethod
     def from_json(text: str) -> "Calibration":
-        from pydantic import TypeAdapter  # slow to import
-
         try:
             stored = json.loads(text)
             if (version := stored["version"]) == VERSION:
-                stored["strategies"] = list(map(_readable, stored["strategies"]))
-                return TypeAdapter(Calibration).validate_json(json.dumps(stored), strict=True)
+                whole = _validated(Calibration, stored | {"strategies": []})
+                return replace(whole, strategies=tuple(map(_read, stored["strategies"])))
         except (ValueError, KeyError, TypeError) as error:
             raise IapError(
                 "The stored calibration is damaged and cannot be read. Calibrate again."
@@ -96,20 +86,31 @@ class Calibration:
         )
 
 
-def _readable(fitted: dict[str, Any]) -> dict[str, Any]:
+def _read(stored: dict[str, Any]) -> Fitted:
     """A plugin that this process lacks, or that has changed, costs it that rule and no other."""
-    from pydantic import TypeAdapter
-
-    if fitted["rule"] is None:
+    fitted = _validated(Fitted, stored | {"rule": None})
+    if stored["rule"] is None:
         return fitted
-    if (known := KINDS.get(fitted["rule"]["kind"])) is None:
-        return {"name": fitted["name"], "reason": "needs a plugin that this process has not loaded"}
+    if (kind := KINDS.get(stored["rule"]["kind"])) is None:
+        return Fitted(fitted.name, reason="needs a plugin that this process has not loaded")
     try:
-        if not is_built_in(known):
-            TypeAdapter(known).validate_json(json.dumps(fitted["rule"]), strict=True)
-    except (ValueError, TypeError):
-        return {"name": fitted["name"], "reason": "has other parameters than its plugin now has"}
-    return fitted
+        return replace(fitted, rule=_validated(kind, stored["rule"]))
+    except Exception:
+        if is_built_in(kind):
+            raise
+        return Fitted(fitted.name, reason="has other parameters than its plugin now has")
+
+
+def _validated(kind: type[Read], values: dict[str, Any]) -> Read:
+    found: Read = _adapter(cast(Hashable, kind)).validate_json(json.dumps(values), strict=True)
+    return found
+
+
+@lru_cache(maxsize=64)
+def _adapter(kind: Any) -> Any:
+    from pydantic import TypeAdapter  # slow to import
+
+    return TypeAdapter(kind)
 
 
 def calibrate(
@@ -151,13 +152,13 @@ def _as_stored(rule: Rule) -> Rule:
     """A user's rule as it will be read back, so that a parameter that JSON loses shows now."""
     if is_built_in(type(rule)):
         return rule
-    from pydantic import TypeAdapter
+    from pydantic import PydanticUserError
 
-    if not _is_storable(type(rule)):
-        raise Unavailable("has a parameter whose type cannot be stored as JSON")
-    text = json.dumps(asdict(rule), allow_nan=False, default=_plain)
-    stored: Rule = TypeAdapter(type(rule)).validate_json(text)
-    return stored
+    try:
+        text = json.dumps(asdict(rule), allow_nan=False, default=_plain)
+        return _validated(type(rule), json.loads(text))
+    except PydanticUserError:
+        raise Unavailable("has a parameter whose type cannot be stored as JSON") from None
 
 
 def _plain(value: Any) -> Any:

@@ -182,12 +182,18 @@ class Grid:
     def only(self, prompt_ids: Sequence[int]) -> "Grid":
         """The grid of some prompts, in the order given."""
         columns, groups = self.columns(prompt_ids), self.prompt_groups
+        # Hidden states can take gigabytes, so they are shared where no column moves.
+        unmoved = tuple(prompt_ids) == self.prompt_ids
+        shared = {name: one for name, one in self.measures.items() if unmoved and one.ndim > 2}
+        others = replace(self, measures={k: v for k, v in self.measures.items() if k not in shared})
+        sliced = others._sliced(_PER_JOB, (slice(None), columns))
+        sliced["measures"] |= shared
         return replace(
             self,
             prompt_ids=tuple(prompt_ids),
             prompt_groups=groups and tuple(groups[column] for column in columns[: len(prompt_ids)]),
             origin=(self.source[0], self.source[1][columns]),
-            **self._sliced(_PER_JOB, (slice(None), columns)),
+            **sliced,
         )
 
     def graded(self, correct: Bools, labelled: Bools) -> tuple["Grid", Bools]:

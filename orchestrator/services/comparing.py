@@ -1,6 +1,6 @@
 """Comparing strategies: within a run, which is its report, and between two runs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from orchestrator.errors import IapError
@@ -84,16 +84,21 @@ def reports(
         return with_seeds(connection, made)
 
 
-def calibrations_by_run(names: Sequence[str], given: Sequence[str]) -> dict[str, str]:
+def calibrations_by_run(
+    names: Sequence[str], given: Sequence[str], notify: Callable[[str], None]
+) -> dict[str, str]:
     """From texts that are `RUN=C`, or a calibration's name alone for all the other runs."""
     shared: dict[str, str] = {}
     own = {}
     for text in given:
         if run := max((one for one in names if text.startswith(f"{one}=")), key=len, default=None):
             own[run] = text.removeprefix(f"{run}=")
-        elif shared and len(names) > 1:
-            raise IapError("Several calibrations are named. Give each as RUN=CALIBRATION.")
         else:
+            if shared:
+                notify(
+                    f"Warning: of the calibrations for all runs, only the last, {text!r}, is used. "
+                    "To give a run its own, write RUN=CALIBRATION."
+                )
             shared = dict.fromkeys(names, text)
     return shared | own
 

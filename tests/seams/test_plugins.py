@@ -7,9 +7,11 @@ import sys
 
 import numpy as np
 import pytest
+from fastapi.testclient import TestClient
 
 import iapctl
 from orchestrator.selection import Calibration, calibrate, choose, rule_for
+from orchestrator.selector.service import create_app
 from tests.harness import ROOT
 from tests.selection.grids import by_name, gold, graded, noise
 
@@ -128,10 +130,6 @@ def test_a_plugin_that_cannot_be_loaded_is_named_with_its_line(tmp_path, monkeyp
 
 
 def test_a_name_in_a_request_loads_no_code(site, tmp_path, monkeypatch):
-    from fastapi.testclient import TestClient
-
-    from orchestrator.selector.service import create_app
-
     (tmp_path / "sneaky.py").write_text(PLUGIN)
     monkeypatch.syspath_prepend(tmp_path)
     site.submit("--name", "run", "--limit", 2)
@@ -197,3 +195,22 @@ def test_a_tuned_strategy_gets_the_flows_of_its_own_questions_wherever_it_is_use
     flows = iap.flows("run", by="layer", log_odds=True).sel(layer=layer, flow="i_qr", sample=0)
     chosen = [one.prompt_id for one in iap.select("run", "best-layer", calibration="c").choices]
     assert chosen == flows.idxmax("prompt").values.tolist()
+
+
+def test_the_service_shows_a_calibration_whose_plugin_was_loaded_after_its_routes(site):
+    http = TestClient(create_app(site.lab), base_url="http://localhost")
+    assert http.get("/openapi.json").is_success
+
+    @iapctl.strategy("late")
+    class Late(iapctl.Rule):
+        size: int
+
+        @classmethod
+        def fit(cls, training):
+            return cls(training.grid.prompt_ids, len(training.grid))
+
+    site.submit("--name", "run", "--limit", 12)
+    site.work_off()
+    made = http.post("/api/calibrations", json={"run": "run", "name": "c"}).json()
+    assert made["fitted"]["strategies"][-1]["rule"]["size"] == 12
+    assert http.get("/api/calibrations/c").json()["fitted"] == made["fitted"]
