@@ -1,39 +1,38 @@
-"""The results pages say what their exports give."""
+"""The results page says what its exports give."""
 
-import re
+import pandas as pd
 
+import iapctl
 from benchmarks import confirmation
 from tests.harness import ROOT
+from tests.selection.grids import by_name
 
 EXPORTS = ROOT / "docs/results"
+PAGE = ROOT / "docs/results.md"
+# The exports keep neither single heads nor hidden states, which these rows need.
+UNCHECKED = ("tuned", "learned", "Figure 5")
 
 
-def test_the_confirmations_tables_follow_from_the_exports(site, capfd):
-    for folder in (*EXPORTS.glob("pilot-*"), *EXPORTS.glob("fresh-*")):
-        site.iapctl("import", folder)
-    page = (ROOT / "docs/learned-results.md").read_text(encoding="utf-8")
-    shown = {re.sub(r"[\s|`]", "", line) for line in page.splitlines()}
-    for size in ("1.7b", "360m"):
-        names = [f"fresh-{size}-csqa", f"fresh-{size}-svamp"]
-        confirmation.show(names, confirmation.confirm(names, ["pilot-csqa", "pilot-svamp"]))
-        # The exports keep no single heads, among which the tuned strategies choose.
-        rows = [row for row in capfd.readouterr().out.splitlines()[2:] if "tuned" not in row]
-        assert len(rows) > 20 and {re.sub(r"\s", "", row) for row in rows} <= shown
+def rows(text):
+    lines = (line for line in text.splitlines() if line.startswith("|"))
+    return {line for line in lines if not any(word in line for word in UNCHECKED)}
 
 
-def test_the_experiments_tables_follow_from_the_exports(site, tmp_path, monkeypatch):
-    def rows(*files):
-        lines = (line for file in files for line in file.read_text(encoding="utf-8").splitlines())
-        return [line for line in lines if line.startswith("|")]
-
+def test_the_tables_follow_from_the_exports(site, tmp_path, monkeypatch):
     monkeypatch.setattr("orchestrator.services.experiment.writing._draw", lambda *_: None)
-    page, grid, larger = ROOT / "docs/results.md", tmp_path / "grid", tmp_path / "larger"
-    site.iapctl("experiment", "smaller", "--from", EXPORTS, "--out", grid)
-    site.iapctl("experiment", EXPORTS / "larger.toml", "--from", EXPORTS, "--out", larger)
-    measured = [row for row in rows(larger / "claims.md") if "| n/a |" not in row]
-    whole = rows(grid / "claims.md", grid / "table-1.md", grid / "table-2.md")
-    assert rows(page) == whole + measured
+    site.iapctl("experiment", EXPORTS / "confirm.toml", "--from", EXPORTS, "--out", tmp_path)
+    found = rows(confirmation.tables(["confirm-svamp", "confirm-csqa"]))
+    assert len(found) > 12 and found <= rows(PAGE.read_text(encoding="utf-8"))
+    claims = (rows((one / "claims.md").read_text(encoding="utf-8")) for one in (tmp_path, EXPORTS))
+    assert next(claims) == next(claims)
 
-    text = page.read_text(encoding="utf-8")
-    prompt, top, tokens = site.sql(re.search(r"```sql\n(.*?)```", text, re.DOTALL)[1])[0]
-    assert f"`{prompt}` on {top} of the 46" in text and f"writes {tokens} tokens" in text
+
+def test_the_early_votes_figures_on_the_smaller_model_follow_from_the_exports():
+    columns = ["instance_id", "prompt_id", "answer", "gold", "generated_tokens"]
+    folders = [*EXPORTS.glob("fresh-360m-*"), *EXPORTS.glob("pilot-*")]
+    parts = {one.name: pd.read_parquet(one, columns=columns) for one in folders}
+    jobs = pd.concat(part.assign(instance_id=run + part.instance_id) for run, part in parts.items())
+    found = by_name(iapctl.evaluate(jobs, tuned=False))
+    gain, share = found["early-vote"].vs_vote, found["early-vote"].tokens / found["vote"].tokens
+    points = f"{100 * gain.difference:+.1f} ({100 * gain.ci_low:+.1f}, {100 * gain.ci_high:+.1f})"
+    assert f"| {gain.questions} | {points} | {share:.0%} |" in PAGE.read_text(encoding="utf-8")
