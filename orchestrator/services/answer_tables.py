@@ -120,8 +120,10 @@ def read_answers(
     )
     kept = {names[row] for row in cells[:, 0]}
     notes = []
-    if lacking := questions - len(grid):
-        notes.append(f"Left out, as they lack a prompt or a sample: {lacking:,} of the questions.")
+    if incomplete := questions - len(grid):
+        notes.append(
+            f"Left out, as they lack a prompt or a sample: {incomplete:,} of the questions."
+        )
     if surplus := sum(name in kept for name in names) - cells.size:
         notes.append(
             f"Left out, as most questions have only {samples:,} samples of a prompt: "
