@@ -56,6 +56,7 @@ def use(script):
 
 
 def test_the_manuals_plugin_adds_a_measure_and_a_strategy(site, tiny_folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "margins.py").write_text(PLUGIN)
     monkeypatch.setenv("IAP_PLUGINS", str(tmp_path / "margins.py"))
     monkeypatch.setenv("IAP_MODEL", str(tiny_folder))
