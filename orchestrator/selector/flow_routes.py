@@ -2,9 +2,9 @@
 
 from typing import Annotated
 
-from fastapi import Path, Query
+from fastapi import Query
 
-from orchestrator.selector.conventions import Page, Paging, TheLab, new_router
+from orchestrator.selector.conventions import Page, Paging, RunName, TheLab, new_router
 from orchestrator.selector.turns import HEAVY
 from orchestrator.services import flow_reading
 from orchestrator.services.flow_reading import JobFlows, Level
@@ -15,13 +15,13 @@ router = new_router()
 @router.get("/runs/{run}/flows", tags=["runs"])
 def list_flows(
     lab: TheLab,
-    run: Annotated[str, Path(openapi_examples={"first": {"value": "demo-1"}})],
+    run: RunName,
     window: Paging,
-    by: Annotated[Level, Query(description="A job's mean, each layer's, or every head.")] = "job",
-    log_odds: Annotated[bool, Query(description="Log-odds flows, not the paper's.")] = False,
-    instance: Annotated[str | None, Query(description="Only this question's jobs.")] = None,
+    by: Annotated[Level, Query(description="Give flows by job, by layer or by head.")] = "job",
+    log_odds: Annotated[bool, Query(description="Give log-odds flows instead.")] = False,
+    instance: Annotated[str | None, Query(description="Only the question of this id.")] = None,
 ) -> Page[JobFlows]:
-    """The flows of each finished job, in the run's order.
+    """List the flows of each finished job, in the run's order.
 
     A page holds at most 500,000 flows, so its `limit` may be lower than the one that was asked for.
     """

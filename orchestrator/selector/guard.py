@@ -7,8 +7,10 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
-from starlette.responses import JSONResponse
+from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
+
+from orchestrator.selector.pages.rendering import refusal_page, wants_page
 
 MOST_BYTES = 2**20  # of a request's body
 HEALTH = "/healthz"
@@ -31,21 +33,24 @@ class Guard:
             await self._app(scope, receive, send)
             return
         status, detail = refusal
-        # Basic, so that a browser asks for the token.
-        challenge = {"WWW-Authenticate": 'Basic realm="iapctl"'} if status == 401 else None
-        await JSONResponse({"detail": detail}, status, challenge)(scope, receive, send)
+        response: Response = JSONResponse({"detail": detail}, status)
+        if wants_page(scope):
+            response = refusal_page(status, detail)
+        if status == 401:  # Basic, so that a browser asks for the token.
+            response.headers["WWW-Authenticate"] = 'Basic realm="iapctl"'
+        await response(scope, receive, send)
 
     def _refusal(self, scope: Scope) -> tuple[int, str] | None:
         headers = Headers(scope=scope)
         # A page can point its own name at 127.0.0.1, and is then of the same origin.
         if self._loopback and not _names_loopback(headers.get("host", "")):
-            return 403, "This service answers only as localhost or 127.0.0.1. Use one of those."
+            return 403, "This service is for this machine only. Call it as localhost or 127.0.0.1."
         if _from_another_site(scope["method"], headers):
-            return 403, "Pages of other origins may not use this service. Call it directly."
+            return 403, "A page of another site sent this request. Use the service's own address."
         if self._token and scope["path"] != HEALTH and not _holds(headers, self._token):
             return 401, "The token is missing or wrong. Send `Authorization: Bearer TOKEN`."
         if "transfer-encoding" in headers:
-            return 411, "The request's length is not stated. Send it with a Content-Length."
+            return 411, "The request does not state its length. Add a Content-Length header."
         if int(headers.get("content-length", 0)) > MOST_BYTES:
             return 413, f"The request is too large. Send at most {MOST_BYTES:,} bytes."
         return None

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from fastapi import Body, Path, Query, Response
+from fastapi import Query, Response
 from pydantic import StrictInt
 
-from orchestrator.selector.conventions import Page, Paging, TheLab, exact, new_router
+from orchestrator.selector.conventions import Page, Paging, TheLab, body, exact, in_path, new_router
 from orchestrator.selector.turns import HEAVY
 from orchestrator.services import own_prompts, own_tasks
 from orchestrator.services.own_prompts import AddedPrompt, ListedPrompt, PromptSet
@@ -18,7 +18,7 @@ from orchestrator.tasks.files import FileOptions
 @exact
 @dataclass(frozen=True, kw_only=True)
 class NewTask(FileOptions):
-    """It has the options of `iapctl task add`. Those about a file's format are refused."""
+    """A task's name and rows, with any option of `iapctl task add` but those for file formats."""
 
     name: str
     # Rows and not a path or a URL, so that no request can make the service read anything.
@@ -35,7 +35,7 @@ class NewPrompts:
 @exact
 @dataclass(frozen=True)
 class NewSet:
-    """`prompts` are ids, ranges, groups or sets: in a list, or in one text such as 1,7-9."""
+    """`prompts` names ids, ranges, groups or sets, as a list or as a string such as 1,7-9."""
 
     name: str
     prompts: str | list[StrictInt | str]
@@ -50,25 +50,23 @@ _TASK = {
 }
 _PROMPTS = {"texts": ["Let's check each step."], "group": "careful"}
 _SET = {"name": "short-list", "prompts": [1, 8]}
-TaskName = Annotated[
-    str, Path(description="NAME or NAME@VERSION.", openapi_examples={"demo": {"value": "demo"}})
-]
+TaskName = Annotated[str, in_path("The task's name, or NAME@VERSION for an older version.", "demo")]
 
 router = new_router()
 
 
 @router.get("/tasks", tags=["tasks"])
 def list_tasks(lab: TheLab, window: Paging, old_versions: bool = False) -> Page[Listed]:
-    """The built-in tasks and then the lab's own, with an item for each split."""
+    """List the built-in tasks and then the lab's own, with an item for each split."""
     return window.of(own_tasks.list_tasks(lab.database, old_versions))
 
 
 @router.post("/tasks", tags=["tasks"], status_code=201, responses={200: {"model": TaskReading}})
 def add_task(
     lab: TheLab,
-    task: Annotated[NewTask, Body(openapi_examples={"sums": {"value": _TASK}})],
+    task: Annotated[NewTask, body(_TASK)],
     response: Response,
-    dry_run: Annotated[bool, Query(description="Only read the rows, and answer 200.")] = False,
+    dry_run: Annotated[bool, Query(description="Read the rows, but store nothing.")] = False,
 ) -> TaskReading:
     """Store rows as a task, or as its next version, and say how they were read."""
     if dry_run:
@@ -79,7 +77,7 @@ def add_task(
 
 @router.get("/tasks/{task}", tags=["tasks"])
 def list_splits(lab: TheLab, task: TaskName, window: Paging) -> Page[Listed]:
-    """One task's splits."""
+    """List one task's splits."""
     return window.of(own_tasks.list_splits(lab.database, task))
 
 
@@ -88,9 +86,9 @@ def list_task_questions(
     lab: TheLab,
     task: TaskName,
     window: Paging,
-    split: Annotated[str | None, Query(description="Default: the task's usual one.")] = None,
+    split: Annotated[str | None, Query(description="Default: the task's usual split.")] = None,
 ) -> Page[Instance]:
-    """The questions as the model sees them, with their ids and gold answers."""
+    """List the questions as the model sees them, with their ids and gold answers."""
     with HEAVY:
         return window.of(list(own_tasks.find_split(lab, task, split).instances))
 
@@ -101,25 +99,23 @@ def list_prompts(
     window: Paging,
     prompts: Annotated[str | None, Query(description="Only these ids, groups or sets.")] = None,
 ) -> Page[ListedPrompt]:
+    """List the prompts, with their ids, texts and groups."""
     return window.of(own_prompts.list_prompts(lab.database, prompts))
 
 
 @router.post("/prompts", tags=["prompts"], status_code=201)
-def add_prompts(
-    lab: TheLab, new: Annotated[NewPrompts, Body(openapi_examples={"one": {"value": _PROMPTS}})]
-) -> list[AddedPrompt]:
-    """Store prompts. A text that is there already keeps its id."""
+def add_prompts(lab: TheLab, new: Annotated[NewPrompts, body(_PROMPTS)]) -> list[AddedPrompt]:
+    """Store prompts. A prompt that is already stored keeps its id."""
     return own_prompts.add_texts(lab.database, new.texts, new.group)
 
 
 @router.get("/prompt-sets", tags=["prompts"])
 def list_prompt_sets(lab: TheLab, window: Paging) -> Page[PromptSet]:
+    """List the named sets of prompts."""
     return window.of(own_prompts.describe_sets(lab.database))
 
 
 @router.post("/prompt-sets", tags=["prompts"], status_code=201)
-def save_prompt_set(
-    lab: TheLab, new: Annotated[NewSet, Body(openapi_examples={"two": {"value": _SET}})]
-) -> PromptSet:
-    """Name a set of prompts, or change one. Runs keep the prompts that they had."""
+def save_prompt_set(lab: TheLab, new: Annotated[NewSet, body(_SET)]) -> PromptSet:
+    """Name a set of prompts, or change one. Existing runs keep their prompts."""
     return own_prompts.save_set(lab.database, new.name, own_prompts.as_wanted(new.prompts))

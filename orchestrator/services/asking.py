@@ -21,7 +21,7 @@ from orchestrator.tasks.posing import INSTANCE, pose
 
 @dataclass(frozen=True)
 class Question(JobSettings):
-    """What is None comes from the calibration, if there is one, or else is the usual default."""
+    """A setting that is None is taken from the calibration, if there is one, or has its default."""
 
     question: str
     kind: Kind | None = None
@@ -35,23 +35,28 @@ class Question(JobSettings):
     samples: int | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Reply:
+    """The answer to a question, the reason for it, and then every prompt's result.
+
+    The answer is there once `state` is "done". It stays empty if no prompt gave an answer.
+    """
+
+    answer: str | None = None
+    state: str  # of the question's run
+    why: str | None = None
+    prompt_id: int | None = None
+    sample: int = 0  # of the prompt that gave the answer
+    prompt: str | None = None
+    rationale: str | None = None
+    notes: tuple[str, ...] = ()
     run: str
-    state: str  # the run's; the choice is there once it is "done"
     question: str
     strategy: str
     calibration: str | None
-    prompts: list[PromptResult]
-    answer: str | None = None  # None if no prompt gave one
-    prompt_id: int | None = None
-    prompt: str | None = None
-    rationale: str | None = None
-    why: str | None = None
     scores: dict[int, float | None] | None = None  # by prompt: the value of its first sample
-    notes: tuple[str, ...] = ()
-    sample: int = 0  # of the prompt that gave the answer
     values: tuple[float | None, ...] = ()  # what the strategy judged each of `prompts` by
+    prompts: list[PromptResult]
 
 
 def start(lab: Lab, asked: Question) -> tuple[str, tuple[str, ...]]:
@@ -85,7 +90,12 @@ def reply(database: Database, name: str, notes: tuple[str, ...] = ()) -> Reply:
         found = results.load_question(connection, run, INSTANCE)
     chooser = stored[0].chooser
     so_far = Reply(
-        *(name, status.state, found.question, chooser.strategy, chooser.calibration, found.prompts),
+        run=name,
+        state=status.state,
+        question=found.question,
+        strategy=chooser.strategy,
+        calibration=chooser.calibration,
+        prompts=found.prompts,
         notes=(*notes, *filter(None, [status.obstacle, status.error])),
     )
     if status.state != "done":

@@ -145,16 +145,10 @@ def _layout(connection: Connection, run: Run, by: Level | None) -> tuple[Level, 
             f"Run {run.name!r} was made without saliency. "
             f"`iapctl measure {run.name} --measures flows` adds it."
         )
-    heads = exports.heads_of(connection, run)
-    # Only an export without text can be pooled, and it stores each layer's mean as one head.
-    pooled = heads == 1 and not exports.has_text(connection, run)
-    if pooled and by == "head":
-        raise IapError(
-            f"Run {run.name!r} was imported with its heads pooled, so it has only each layer's "
-            "mean. Ask for its flows by layer."
-        )
-    by = by or ("layer" if pooled else "head")
-    sizes = {"layer": grids.layer_count(connection, run), "head": heads}
+    if by == "head":
+        grids.require_heads(connection, run, "Ask for its flows by layer.")
+    by = by or ("layer" if grids.heads_are_pooled(connection, run) else "head")
+    sizes = {"layer": grids.layer_count(connection, run), "head": exports.heads_of(connection, run)}
     return by, {axis: sizes[axis] for axis in _DIMENSIONS[by]}
 
 

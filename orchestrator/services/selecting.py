@@ -56,6 +56,8 @@ def select(
         notices = calibrations.notices_for(
             connection, calibration, run.model, run.task, run.settings, run.samples
         )
+        if "heads" in chooser.settings:
+            grids.require_heads(connection, run, "Use --layers instead of --heads.")
         layers = grids.layer_count(connection, run)
         rule = chooser.rule(connection, run.prompt_ids, layers, run.samples)
         graded = grids.load_grid(connection, run, fields_read(rule))

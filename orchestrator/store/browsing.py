@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from sqlalchemy import Connection
 
@@ -29,6 +30,63 @@ class Anatomy:
     rationale: slice
     doubt: float | None
     odds: tuple[float, float, float] | None  # i_qp, i_qr, i_pr
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The export that a run's results were imported from."""
+
+    run: str  # its name in the export
+    owner: str
+    imported_at: datetime
+    has_text: bool
+    jobs: int  # that the exported run had, with a result or without
+
+
+def origins(connection: Connection, name: str | None = None) -> dict[str, Origin]:
+    """By the run's name here: of one run, or of all that were imported."""
+    rows = run(
+        connection,
+        """
+        SELECT r.name, m.manifest ->> 'run', m.manifest ->> 'owner', m.imported_at, m.has_text,
+               -- An import without text drops unfinished jobs, and so does any later export of it.
+               CASE WHEN EXISTS (SELECT FROM ledger.selections WHERE run_id = r.id AND live)
+                    THEN CAST(m.manifest ->> 'items' AS integer)
+                    ELSE r.instances * cardinality(r.prompt_ids) * r.samples END
+        FROM ledger.imports m JOIN ledger.runs r ON r.id = m.run_id
+        WHERE :name IS NULL OR r.name = :name
+        """,
+        name=name,
+    )
+    return {name: Origin(*rest) for name, *rest in rows}
+
+
+def arrivals(connection: Connection) -> dict[str, datetime]:
+    """By name, when each run was submitted here or imported."""
+    query = """
+        SELECT name, greatest(created_at, imported_at)
+        FROM ledger.runs LEFT JOIN ledger.imports ON run_id = id
+    """
+    return {row[0]: row[1] for row in run(connection, query)}
+
+
+def runs_of_tasks(connection: Connection) -> list[tuple[str, str, str]]:
+    """Each run's name, task and model, newest first. These are the runs that can be compared."""
+    query = """
+        SELECT r.name, t.name, m.name FROM ledger.runs r
+        JOIN ledger.tasks t ON t.id = r.task_id JOIN ledger.models m ON m.id = r.model_id
+        WHERE r.kind = 'task' ORDER BY r.id DESC
+    """
+    return [(name, task, model) for name, task, model in run(connection, query)]
+
+
+def model_names(connection: Connection) -> list[str]:
+    """Of the models that the lab's runs use, most recently used first."""
+    query = """
+        SELECT m.name FROM ledger.runs r JOIN ledger.models m ON m.id = r.model_id
+        GROUP BY m.name ORDER BY max(r.id) DESC
+    """
+    return list(run(connection, query).scalars())
 
 
 def list_entries(connection: Connection, run_id: int) -> list[Entry]:

@@ -13,7 +13,7 @@ from orchestrator.errors import IapError
 from orchestrator.measures import FLOWS
 from orchestrator.selection import Grid
 from orchestrator.selection.grid import Bools, Floats, Ints, Reals
-from orchestrator.store import baselines, catalogue, found_prompts, scores
+from orchestrator.store import baselines, catalogue, exports, found_prompts, scores
 from orchestrator.store.arrays import Flows, read_flows
 from orchestrator.store.database import array_literal
 from orchestrator.store.database import run as execute
@@ -126,6 +126,7 @@ def load_grid(
         paper_flows[:], fields = np.nan, set(fields) - ALL_FLOWS
         logprob = np.minimum(tables["logprob"], _SUREST)
         tables["log_odds"] = logprob - np.log(-np.expm1(logprob))
+    by_head = "head_flows" in fields and not heads_are_pooled(connection, run)
     questions = _questions(connection, instance_ids, by)
     labels = [Label(one.accepted or (), one.grader) for one in questions]
     credit, ballots = _grade(connection, run, instance_ids, labels, codes, texts)
@@ -139,7 +140,7 @@ def load_grid(
         answers=ballots,
         flows=paper_flows,
         layer_flows=_flows(connection, job_ids, "layer") if ALL_FLOWS & set(fields) else None,
-        head_flows=_flows(connection, job_ids, "head") if "head_flows" in fields else None,
+        head_flows=_flows(connection, job_ids, "head") if by_head else None,
         triggered=table([stop != "answer" for stop in stops], False),
         truncated=table([stop in ("budget", "context") for stop in stops], False),
         subjects=np.array([one.subject for one in questions], dtype=object),
@@ -278,6 +279,19 @@ def layer_count(connection: Connection, run: Run) -> int:
         JOIN ledger.flows f ON f.job_id = i.job_id WHERE i.run_id = :run LIMIT 1
     """
     return int(execute(connection, query, run=run.id).scalar() or 0)
+
+
+def heads_are_pooled(connection: Connection, run: Run) -> bool:
+    """Only an export without text can be pooled, and it stores each layer's mean as one head."""
+    return not exports.has_text(connection, run) and exports.heads_of(connection, run) == 1
+
+
+def require_heads(connection: Connection, run: Run, remedy: str) -> None:
+    if heads_are_pooled(connection, run):
+        raise IapError(
+            f"Run {run.name!r} was imported with its heads pooled, so it has each layer's mean "
+            f"and no single heads. {remedy}"
+        )
 
 
 def metadata_columns(connection: Connection, run: Run) -> list[str]:

@@ -16,7 +16,11 @@ from orchestrator.store.runs import Run
 
 @dataclass(frozen=True)
 class PromptResult:
-    """One item. Until its job is done, only the first four fields are set."""
+    """One item of a run. Until its job is done, only the first four fields are set.
+
+    `state` is queued, assigned, done or failed. An item that is waiting in a paused or cancelled
+    run has the run's state instead.
+    """
 
     prompt_id: int
     prompt: str
@@ -93,7 +97,10 @@ def load_question(connection: Connection, run: Run, instance: str) -> QuestionRe
     rows = execute(
         connection,
         """
-        SELECT p.id, p.text, j.state, CASE WHEN j.state = 'failed' THEN j.error END, r.job_id,
+        SELECT p.id, p.text,
+               CASE WHEN j.state IN ('done', 'failed') OR :state = 'active'
+                    THEN CAST(j.state AS text) ELSE :state END,
+               CASE WHEN j.state = 'failed' THEN j.error END, r.job_id,
                r.answer, r.correct, r.stop_reason, r.answer_logprob, r.i_qp, r.i_qr, r.i_pr,
                r.score, r.rationale, r.output,
                i.position % :width / :prompts
@@ -106,6 +113,7 @@ def load_question(connection: Connection, run: Run, instance: str) -> QuestionRe
         """,
         run=run.id,
         name=run.name,
+        state=run.state,
         instance=found.name,
         id=found.id,
         width=len(run.candidates),

@@ -1,6 +1,7 @@
 """The pages in Chromium, as a researcher meets them."""
 
 from dataclasses import replace
+from urllib.parse import quote
 
 import pytest
 
@@ -18,16 +19,19 @@ HOSTILE = "<script>alert(1)</script>\"'><img src=x onerror=alert(2)> {{7*7}} `x`
 SHOWN = HOSTILE.replace("\u202e", "\\u202e")
 
 
-def test_progress_is_live_and_keeps_the_focus(site, page):
+def test_progress_is_live_and_keeps_the_focus_and_the_typing(site, page):
     page.goto("/")
     expect(page.locator("main")).to_contain_text("There are no runs yet")
     expect(page.locator("main")).to_contain_text("No worker is alive")
+    page.get_by_text("iapctl submit --task demo").select_text()
     site.submit("--name", "a", "--limit", 2)
     expect(page.locator("#runs")).to_contain_text("0 of 18 jobs")
     expect(page.locator("#runs")).to_contain_text("No live worker serves")
 
     link, report = page.get_by_role("link", name="a", exact=True), page.context.new_page()
+    page.get_by_label("Search").fill("half-typed")
     link.focus()
+    site.submit("--name", "b", "--limit", 1)
     report.goto("/runs/a")
     expect(report.locator("main")).to_contain_text("Run a is unfinished")
     site.work_off()
@@ -35,7 +39,9 @@ def test_progress_is_live_and_keeps_the_focus(site, page):
     expect(report.locator("main")).to_contain_text("Accuracy on 2 graded questions")
     expect(page.locator("#runs")).to_contain_text("18 of 18 jobs")
     expect(page.locator("#workers")).to_contain_text("idle")
+    expect(page.locator("#runs tbody th")).to_have_text(["b", "a"])
     expect(link).to_be_focused()
+    expect(page.get_by_label("Search")).to_have_value("half-typed")
 
 
 def test_the_keyboard_reaches_the_prompt_that_select_chooses(site, page, finished):
@@ -93,7 +99,18 @@ def test_hostile_text_stays_text_and_fits_a_phone(site, page, own_run):
         assert "\u202e" not in page.content()
         assert page.evaluate("document.documentElement.scrollWidth") <= 320
 
-    for path in ("/", "/runs/a", "/runs/a/figures", "/runs/%3Cimg%20src=x%3E", "/runs/a/questions"):
+    page.goto("/ask")
+    for label in ("Question", "Choices"):  # One choice is too few, so the form comes back.
+        page.get_by_label(label, exact=True).fill(f"</textarea>{HOSTILE}")
+    page.get_by_role("button", name="Ask").click()
+    expect(page.get_by_role("alert")).to_contain_text("two or more choices")
+    check()
+    text = quote(HOSTILE, safe="")
+    for path in (
+        *("/", f"/?q={text}&owner={text}", "/runs/%3Cimg%20src=x%3E"),
+        *("/runs/a", f"/runs/a?score={text}", f"/runs/a/compare?with={text}"),
+        *("/runs/a/compare?with=a", "/runs/a/figures", "/runs/a/questions"),
+    ):
         page.goto(path)
         check()
     page.locator(".opening a").click()
@@ -109,12 +126,12 @@ def test_a_token_map_is_asked_for_and_appears(site, page):
     page.goto("/runs/a/questions")
     page.locator(".opening a").click()
     card = page.locator("article.chosen")
-    expect(card.locator(".again span")).to_have_count(1)
+    expect(card.locator(".question span")).to_have_count(1)
     card.get_by_role("button", name="Shade by token").click()
     expect(card).to_contain_text("No live worker serves")
     site.start_worker()
     expect(card).to_contain_text("Shaded by token")
-    expect(card.locator(".again span")).to_have_count(
+    expect(card.locator(".question span")).to_have_count(
         site.sql("SELECT q_end - q_start FROM results")[0][0]
     )
 
@@ -138,13 +155,6 @@ def test_the_policy_stops_a_script_that_got_into_a_page(site, browser):
         assert page.evaluate("window.ran") is None
 
 
-def test_a_browser_gives_the_token_as_a_password(site, browser):
-    with serving(Lab(Settings(api_token="sesame"), print)) as url:
-        for password, status in (("wrong", 401), ("sesame", 200)):
-            with browser.new_page(http_credentials={"username": "", "password": password}) as page:
-                assert page.goto(url).status == status
-
-
 def test_a_database_that_is_away_is_told_and_outlived(site, page):
     page.goto("/")
     name = site.value("SELECT current_database()")
@@ -160,3 +170,4 @@ def test_a_database_that_is_away_is_told_and_outlived(site, page):
         connection.exec_driver_sql(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
     other.close()
     expect(page.get_by_role("status")).to_be_hidden()
+    expect(second.locator("main")).to_contain_text("no run named")

@@ -3,8 +3,10 @@ import itertools
 import numpy as np
 import pytest
 
+from orchestrator.reporting.figures import Record, figure_kind
 from orchestrator.selector.pages import shading
 from orchestrator.selector.pages.memory import Memory
+from orchestrator.selector.pages.snapshots import Shelf, Snapshot
 from orchestrator.store.browsing import Anatomy
 from orchestrator.store.token_maps import StoredMap
 
@@ -27,6 +29,18 @@ def test_the_tokens_of_a_passage_average_to_its_flow():
     ):
         assert "".join(one.text for one in pieces) == text
         assert np.mean([one.value for one in pieces]) == pytest.approx(block.mean() / 2)
+
+
+def test_the_shelf_drops_the_least_recently_used_snapshot():
+    def snapshot(value):
+        return Snapshot.of(figure_kind("accuracy"), Record({"x": np.full(100, value)}, ""))
+
+    first, second, third = map(snapshot, (1, 2, 3))
+    shelf = Shelf(2 * first.size)
+    for one in (first, second, snapshot(1), third):
+        shelf.add("a", one)
+    assert [shelf.get("a", one.digest) for one in (first, second, third)] == [first, None, third]
+    assert shelf.get("b", first.digest) is None
 
 
 def test_a_moving_run_is_worked_out_again_only_after_a_pause():

@@ -9,6 +9,7 @@ from orchestrator.reporting.figures.means import LEAST_QUESTIONS, Band, paired_r
 from orchestrator.reporting.figures.record import Record
 from orchestrator.reporting.figures.source import ALL, RIGHT, WRONG, Level, Source
 from orchestrator.selection.scoring import FLOW_NAMES
+from orchestrator.store.grids import require_heads
 
 _INTERVALS = "95% intervals, clustered by question."
 
@@ -32,6 +33,8 @@ def by_layer(source: Source, log_odds: bool) -> Record:
 
 def by_head(source: Source, log_odds: bool) -> Record:
     """Right against wrong too, where the run has both."""
+    with source.database.snapshot() as connection:
+        require_heads(connection, source.run, "The figure `layers` shows those means.")
     mean = source.means("head", log_odds).mean(ALL)
     blocks = [_block(_places(source, "head"), "all", mean, log_odds)]
     note = f"Jobs: {mean.jobs:,}. Questions: {mean.questions:,}. Grey: no flow."

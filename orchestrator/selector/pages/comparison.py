@@ -1,12 +1,15 @@
 """One question's prompts, made ready to stand side by side."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import count
 
 from sqlalchemy import Connection
 
 from orchestrator.candidates import Candidate
 from orchestrator.errors import NotFound
-from orchestrator.selection import Choice, choose, fields_read
+from orchestrator.selection import Choice, Grid, Rule, choose, fields_read
 from orchestrator.selection.grid import Unavailable
 from orchestrator.selection.strategies import DEFAULT_STRATEGY, fixed_rules
 from orchestrator.selector.pages import shading
@@ -28,6 +31,13 @@ class Verdict:
     why: str
     chosen: Candidate | None = None
     voters: tuple[Candidate, ...] = ()
+    # For each job that the strategy needed, the value that it judged the job by.
+    scores: Mapping[Candidate, float | None] = field(default_factory=dict)
+
+    @property
+    def is_scored(self) -> bool:
+        """In a plain vote every answer has the weight 1, which is not worth showing."""
+        return not set(self.scores.values()) <= {1, None}
 
 
 @dataclass(frozen=True)
@@ -41,37 +51,61 @@ class Card:
 
 
 def verdicts(connection: Connection, run: Run, entry: Entry) -> list[Verdict]:
-    """What each strategy that needs no fitting picks, and what each stored selection did."""
+    """What each strategy that needs no fitting picks, and what each stored selection did.
+
+    The first is the one that the page opens on: the run's own strategy if it has one, or iap-mv.
+    """
     stored = selections.list_selections(connection, run.id)
-    found = [_stored(connection, run, one, entry) for one in stored]
     if any(one.live for one in stored):
-        return found
-    every = fixed_rules(run.prompt_ids, run.samples).items()
-    unfitted = {name: rule for name, rule in every if not name.startswith("prompt-")}
-    fields = {field for rule in unfitted.values() for field in fields_read(rule)}
+        return [_stored(connection, run, one, entry) for one in stored]
+    every = fixed_rules(run.prompt_ids, run.samples)
+    names = [name for name in every if not name.startswith("prompt-")]
+    names.sort(key=lambda name: name != DEFAULT_STRATEGY)
+    rules = {(name, name): every[name] for name in names}
+    if run.kind == "ask" and stored:
+        # Its choice is stored only once somebody fetches the reply, so it is worked out here.
+        asked, *stored = stored
+        rule = asked.chooser.rule(connection, run.prompt_ids, samples=run.samples)
+        rules = {(str(asked.id), _title(asked, "asked for")): rule, **rules}
+    fields = {name for rule in rules.values() for name in fields_read(rule)}
     grid = load_grid(connection, run, fields, positions=entry.positions).grid
-    fresh = []
-    for name in sorted(unfitted, key=lambda name: name != DEFAULT_STRATEGY):
-        verdict = Verdict(name, name, "It chooses once every prompt has a result.")
-        try:
-            for one in choose(unfitted[name], grid) if len(grid) else ():
-                verdict = Verdict(name, name, one.why, _candidate(one), one.voters)
-        except Unavailable as error:
-            verdict = Verdict(name, name, f"It {error.reason}.")
-        fresh.append(verdict)
-    return fresh + found
+    fresh = [_applied(key, title, rule, grid) for (key, title), rule in rules.items()]
+    return fresh + [_stored(connection, run, one, entry) for one in stored]
+
+
+def _applied(key: str, title: str, rule: Rule, grid: Grid) -> Verdict:
+    if not len(grid):
+        return Verdict(key, title, "It chooses once every prompt has a result.")
+    try:
+        (one,) = choose(rule, grid)
+    except Unavailable as error:
+        return Verdict(key, title, f"It {error.reason}.")
+    return Verdict(key, title, one.why, _candidate(one), one.voters, _scores(one.ran, one.values))
 
 
 def _stored(connection: Connection, run: Run, selection: StoredSelection, entry: Entry) -> Verdict:
-    key, chooser = str(selection.id), selection.chooser
-    how = [chooser.calibration, *(f"{name} {value}" for name, value in chooser.settings.items())]
-    title = f"{chooser.strategy} ({', '.join(filter(None, how)) or 'stored'})"
+    key, title = str(selection.id), _title(selection, "live" if selection.live else "stored")
     for one in selections.list_choices(connection, selection.id, instance=entry.name):
-        seen = " This question was used for fitting, so it stays out of accuracy." * one.fitted_on
+        why = one.why
+        if one.fitted_on:
+            why += " This question was used for fitting, so it does not count towards accuracy."
         # A stored choice names only its voters' prompts. Its reason names their samples.
         voters = tuple(map(Candidate, one.chosen)) if run.samples == 1 else ()
-        return Verdict(key, title, one.why + seen, _candidate(one), voters)
+        return Verdict(key, title, why, _candidate(one), voters, _scores(one.ran, one.scores))
     return Verdict(key, title, "It has made no choice for this question yet.")
+
+
+def _title(selection: StoredSelection, otherwise: str) -> str:
+    chooser = selection.chooser
+    how = [chooser.calibration, *(f"{name} {value}" for name, value in chooser.settings.items())]
+    return f"{chooser.strategy} ({', '.join(filter(None, how)) or otherwise})"
+
+
+def _scores(ran: Sequence[int], values: Sequence[float | None]) -> dict[Candidate, float | None]:
+    """`ran` names a prompt once for each of its samples, in the order of the samples."""
+    samples: defaultdict[int, Iterator[int]] = defaultdict(count)
+    tried = (Candidate(prompt, next(samples[prompt])) for prompt in ran)
+    return dict(zip(tried, values, strict=True))
 
 
 def _candidate(choice: Choice | StoredChoice) -> Candidate | None:

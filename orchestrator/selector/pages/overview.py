@@ -1,46 +1,51 @@
-"""The lab's page, and a run's report."""
+"""The list of runs, with the lab's workers and problems, and one run's progress."""
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Query, Response
+from fastapi.responses import RedirectResponse
 
 from orchestrator.dispatch.status import read_status
-from orchestrator.errors import IapError, Unreachable
-from orchestrator.reporting import reports
+from orchestrator.selector.conventions import TheLab
+from orchestrator.selector.pages.finding import ORDERS, Row, Search
 from orchestrator.selector.pages.problems import PageRoute
 from orchestrator.selector.pages.rendering import leaf, page
+from orchestrator.selector.pages.standing import Standing
+from orchestrator.selector.pages.starting import worker_is_starting
 from orchestrator.selector.pages.visit import Visiting
-
-# Past this many questions, fitting the tuned strategies is slow enough to be asked for.
-TUNED_UNASKED = 500
+from orchestrator.store import browsing
 
 router = APIRouter(route_class=PageRoute)
 
 
 @router.get("/")
-def lab_page(request: Request, number: Annotated[int, Query(alias="page")] = 1) -> Response:
-    status = read_status(request.app.state.lab.database)
-    runs = sorted(
-        (run for run in status.runs if run.kind != "token_map"),
-        key=lambda run: not run.moving,
+def lab_page(lab: TheLab, search: Annotated[Search, Query()]) -> Response:
+    status = read_status(lab.database)
+    with lab.database.snapshot() as connection:
+        origins, times = browsing.origins(connection), browsing.arrivals(connection)
+    rows = [
+        Row(Standing(run, origins.get(run.name)), times[run.name].astimezone())
+        for run in status.runs
+        if run.kind != "token_map" and run.name in times  # unless it was deleted just now
+    ]
+    groups = search.grouped(rows)
+    shown = leaf(groups[search.show], search.page)
+    if shown.number != search.page:
+        return RedirectResponse(search.address(page=shown.number))
+    return page(
+        "lab.html",
+        search=search,
+        orders=ORDERS,
+        groups=groups,
+        shown=shown,
+        owners=sorted({row.standing.status.owner for row in rows}),
+        workers=status.workers,
+        problems=[],
+        private=lab.private is not None,
+        starting=worker_is_starting(lab, status.workers),
     )
-    return page("lab.html", runs=leaf(runs, number), workers=status.workers)
 
 
 @router.get("/runs/{name}/progress")
 def progress(visit: Visiting) -> Response:
     return page("progress.html", visit=visit)
-
-
-@router.get("/runs/{name}")
-def report_page(visit: Visiting, tuned: bool | None = None) -> Response:
-    fit = visit.run.instances <= TUNED_UNASKED if tuned is None else tuned
-    try:
-        report = visit.recall(
-            ("report", fit), lambda: reports.report(visit.lab.database, visit.run.name, tuned=fit)
-        )
-    except Unreachable:
-        raise
-    except IapError as error:
-        return page("report.html", visit=visit, report=None, why=str(error))
-    return page("report.html", visit=visit, report=report, tuned=fit)

@@ -1,4 +1,4 @@
-"""Whatever goes wrong on a page is told as a page."""
+"""Showing whatever goes wrong on a page as a page."""
 
 from collections.abc import Callable, Coroutine
 from typing import Any
@@ -10,13 +10,24 @@ from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 
 from orchestrator.errors import IapError, NotFound, Unreachable
-from orchestrator.selector.pages.rendering import page
+from orchestrator.lab import Lab
+from orchestrator.selector.pages.rendering import page, wants_page
 
-_TITLES = {400: "That cannot be done", 404: "Not found", 503: "A server is away"}
+_TITLES = {400: "That cannot be done", 404: "Not found", 503: "A server is not answering"}
 
 
 def status_of(error: Exception) -> int:
     return 404 if isinstance(error, NotFound) else 503 if isinstance(error, Unreachable) else 400
+
+
+def explained(lab: Lab, error: IapError) -> str:
+    """Private servers have no URLs for their user to check, so their advice is different."""
+    if lab.private and isinstance(error, Unreachable):
+        return (
+            "The database or the queue on this machine is not running. Run `iapctl up` in a "
+            "terminal to start them. If that does not help, `iapctl doctor` says what is wrong."
+        )
+    return str(error)
 
 
 class PageRoute(APIRoute):
@@ -28,19 +39,20 @@ class PageRoute(APIRoute):
                 return await handle(request)
             except RequestValidationError as error:
                 first = error.errors()[0]
-                return _problem(400, f"In this address, `{first['loc'][-1]}`: {first['msg']}.")
+                message = f"The parameter `{first['loc'][-1]}` of this address is wrong."
+                return _problem(request, 400, f"{message} {first['msg']}.")
             except IapError as error:
-                return _problem(status_of(error), str(error))
+                return _problem(request, status_of(error), explained(request.app.state.lab, error))
 
         return handle_or_explain
 
 
 async def no_such_page(request: Request, error: HTTPException) -> Response:
-    path = request.scope["path"]
-    if "text/html" in request.headers.get("accept", "") and not path.startswith("/api/"):
-        return _problem(404, f"There is no page at {path}.")
+    if wants_page(request.scope):
+        return _problem(request, 404, f"There is no page at {request.scope['path']}.")
     return await http_exception_handler(request, error)
 
 
-def _problem(status: int, message: str) -> Response:
-    return page("problem.html", status, title=_TITLES[status], message=message, away=status == 503)
+def _problem(request: Request, status: int, message: str) -> Response:
+    retry = status == 503 and request.method == "GET"
+    return page("problem.html", status, title=_TITLES[status], message=message, retry=retry)

@@ -1,7 +1,7 @@
 """A run's questions, and one question with all its prompts."""
 
 from dataclasses import asdict, dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Response
 from fastapi.responses import RedirectResponse
@@ -11,7 +11,7 @@ from orchestrator.errors import NotFound
 from orchestrator.selector.pages import comparison
 from orchestrator.selector.pages.outcomes import FILTERS, Outcome, Outcomes, read_outcomes
 from orchestrator.selector.pages.problems import PageRoute
-from orchestrator.selector.pages.rendering import PAGE_SIZE, address, leaf, page
+from orchestrator.selector.pages.rendering import PAGE_SIZE, address, leaf, page, run_address
 from orchestrator.selector.pages.visit import Visit, Visiting
 from orchestrator.services import showing, token_maps
 from orchestrator.services.token_maps import MapStatus
@@ -49,8 +49,13 @@ Viewing = Annotated[View, Depends()]
 def list_page(
     visit: Visiting, filter: str = "all", number: Annotated[int, Query(alias="page")] = 1
 ) -> Response:
+    if visit.run.kind == "ask":
+        return RedirectResponse(run_address(visit.status))
     outcomes = _outcomes(visit)
     shown = leaf(outcomes.kept(filter), number)
+    if shown.number != number:
+        last = address("runs", visit.run.name, "questions", filter=filter, page=shown.number)
+        return RedirectResponse(last)
     with visit.lab.database.snapshot() as connection:
         openings = browsing.openings(connection, [one.entry.id for one in shown.items], _OPENING)
     values = {"outcomes": outcomes, "filters": FILTERS, "current": filter, "openings": openings}
@@ -90,7 +95,7 @@ def question_page(visit: Visiting, view: Viewing) -> Response:
         filter=FILTERS[view.filter or "all"],
         maps=maps,
         anchor=_anchor,
-        awaited=_awaited(visit, view, maps),
+        **_watching(visit, view, maps),
     )
 
 
@@ -105,9 +110,10 @@ def request_map(visit: Visiting, view: Viewing, of: int, of_sample: int = 0) -> 
 
 @router.get("/runs/{name}/question/maps")
 def watch_maps(visit: Visiting, view: Viewing, states: str) -> Response:
-    maps = _maps(visit, _question(visit, view))
-    unchanged = _states(maps) == states
-    return page("mapping.html", awaited=_awaited(visit, view, maps) if unchanged else None)
+    """`states` are those that the page shows."""
+    watching = _watching(visit, view, _maps(visit, _question(visit, view)))
+    unchanged = watching["states"] == states
+    return page("mapping.html", awaited=watching["awaited"] if unchanged else None)
 
 
 def _anchor(one: Candidate) -> str:
@@ -126,15 +132,14 @@ def _maps(visit: Visit, question: QuestionResults) -> dict[Candidate, MapStatus]
     }
 
 
-def _states(maps: dict[Candidate, MapStatus]) -> str:
-    return "-".join(one.state for one in maps.values())
-
-
-def _awaited(visit: Visit, view: View, maps: dict[Candidate, MapStatus]) -> str | None:
-    """The address to watch, while a map is on its way."""
-    if any(one.state in ("waiting", "no_worker") for one in maps.values()):
-        return view.address(visit.run.name, "maps", states=_states(maps))
-    return None
+def _watching(visit: Visit, view: View, maps: dict[Candidate, MapStatus]) -> dict[str, Any]:
+    """How the maps stand, and the address to watch while one of them is on its way."""
+    states = [one.state for one in maps.values()]
+    starting = "no_worker" in states and visit.starting
+    joined = "-".join([*states, "starting"] if starting else states)
+    on_its_way = "waiting" in states or "no_worker" in states
+    awaited = view.address(visit.run.name, "maps", states=joined) if on_its_way else None
+    return {"states": joined, "starting": starting, "awaited": awaited}
 
 
 def _outcomes(visit: Visit) -> Outcomes:
@@ -145,7 +150,9 @@ def _find(visit: Visit, outcomes: Outcomes, name: str) -> Outcome:
     for one in outcomes.kept("all"):
         if one.entry.name == name:
             return one
-    raise NotFound(f"Run {visit.run.name!r} has no question {name!r}. Its page lists them.")
+    raise NotFound(
+        f"Run {visit.run.name!r} has no question {name!r}. Its Questions tab lists them."
+    )
 
 
 def _card(cards: dict[Candidate, comparison.Card], prompt: Candidate) -> comparison.Card:

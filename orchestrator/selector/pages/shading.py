@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -20,6 +21,7 @@ class Piece:
     text: str
     shade: int
     value: float | None
+    tokens: int = 1  # A character may take several, and then has the sum of their values.
 
 
 @dataclass(frozen=True)
@@ -63,13 +65,24 @@ def by_flow(
 
 
 def by_token(found: StoredMap, parts: Anatomy, scale: float) -> Passages:
-    """The blocks of `by_flow`, token by token, so that a passage's mean is its flow."""
+    """The blocks of `by_flow`, token by token, so that the mean over tokens is the flow."""
     saliency = found.saliency.astype(np.float64) * scale  # [query, key]
 
     def pieces(span: slice, block: NDArray[np.float64]) -> list[Piece]:
         """`block` has a row for each token of the span."""
         means = block.sum(axis=1) / max(1, block.shape[1])
-        return list(map(Piece, found.pieces[span], shades(means).tolist(), means.tolist()))
+        texts = found.pieces[span]
+        if not texts:
+            return []
+        # The first token of a character has its text, and the later ones have none.
+        starts = [0, *[place for place, text in enumerate(texts) if text][1:]]
+        bounds, sums = [*starts, len(texts)], np.add.reduceat(means, starts)
+        return [
+            Piece("".join(texts[start:end]), shade, value, end - start)
+            for (start, end), shade, value in zip(
+                pairwise(bounds), shades(sums).tolist(), sums.tolist(), strict=True
+            )
+        ]
 
     return Passages(
         pieces(parts.question, saliency[parts.rationale, parts.question].T),

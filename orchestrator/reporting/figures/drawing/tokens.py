@@ -61,11 +61,13 @@ def _panel(axes: Axes, job: Record, norm: LogNorm) -> AxesImage:
     title = f"{outcome}: prompt {job['prompt_id'][0]} answers {answer}"
     axes.set_title(f"{title} (job {job['job_id'][0]})", loc="right", weight="bold")
 
-    drawn_on = np.nansum(saliency, axis=0)
+    # A character of several tokens has its text in the first, which is named for all of them.
+    firsts = np.maximum.accumulate(np.where(last["key_token"] != "", last["key"], 0))
+    drawn_on = np.bincount(firsts, np.nansum(saliency, axis=0), end)
     named: list[int] = []
     for key in left + np.argsort(-drawn_on[left:], kind="stable"):
         apart = all(abs(key - other) >= (end - left) / _NAMES_ACROSS for other in named)
-        if apart and len(named) < _NAMED:
+        if apart and firsts[key] == key and len(named) < _NAMED:
             named.append(key)
     texts = [look.shown(last["key_token"][key].strip(" ") or "␣", 10) for key in named]
     above = axes.secondary_xaxis("top")

@@ -1,27 +1,59 @@
-// Keeps the element that has `data-live` current, from the address in that attribute.
-// Once the fresh copy is no longer live, the work has ended and the whole page is loaded again.
+// Keeps each element that has `data-live` current, from the address in that attribute.
+// When the fresh copy is no longer live, or has another `data-version`, the whole page loads again.
 const PAUSE = 2000;
+
+// Changes only the nodes that differ, so selected text, the focus and typed input all survive.
+function patch(node, fresh) {
+  if (node.isEqualNode(fresh)) return;
+  if (node.nodeType !== Node.ELEMENT_NODE) return void (node.nodeValue = fresh.nodeValue);
+
+  for (const name of new Set([...node.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    if (name === "open") continue; // The reader decides whether a section is open.
+    if (fresh.hasAttribute(name)) node.setAttribute(name, fresh.getAttribute(name));
+    else node.removeAttribute(name);
+  }
+  // A child is paired with the first unused one of its tag and id.
+  const key = (child) => `${child.nodeName}#${child.id ?? ""}`;
+  const unused = new Set(node.childNodes);
+  const children = [...fresh.childNodes].map((child) => {
+    const old = [...unused].find((one) => key(one) === key(child));
+    if (!old) return child;
+    unused.delete(old);
+    patch(old, child);
+    return old;
+  });
+  unused.forEach((child) => child.remove());
+  // Moving an element would cost it the focus and the selection, so the text between them moves.
+  let place = node.firstChild;
+  for (const child of children) {
+    if (child.nodeType === Node.ELEMENT_NODE && child.parentNode === node) {
+      while (place.nodeType !== Node.ELEMENT_NODE) place = place.nextSibling;
+    }
+    if (child === place) place = place.nextSibling;
+    else node.insertBefore(child, place);
+  }
+}
 
 async function refresh(region) {
   const response = await fetch(region.dataset.live, { signal: AbortSignal.timeout(30000) });
   if (response.status >= 500) throw new Error(response.statusText);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const fresh = page.getElementById(region.id);
-  if (!fresh?.dataset.live) return location.reload();
-  if (fresh.innerHTML === region.innerHTML || !getSelection().isCollapsed) return;
-
-  const focused = region.contains(document.activeElement) && document.activeElement.id;
-  const scrolled = [...region.querySelectorAll(".scroll")].map((one) => [one.id, one.scrollLeft]);
-  region.replaceChildren(...fresh.childNodes);
-  for (const [id, left] of scrolled) document.getElementById(id)?.scrollTo(left, 0);
-  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+  if (!fresh?.hasAttribute("data-live") || fresh.dataset.version !== region.dataset.version) {
+    return location.reload();
+  }
+  const focused = document.activeElement;
+  patch(region, fresh);
+  if (focused !== document.activeElement) focused.focus({ preventScroll: true });
 }
 
 async function follow(region) {
   const notice = document.getElementById("stale");
   for (;;) {
     await new Promise((wake) => setTimeout(wake, PAUSE));
-    if (!document.hidden) notice.hidden = await refresh(region).then(() => true, () => false);
+    if (document.hidden) continue;
+    const answered = await refresh(region).then(() => true, () => false);
+    if (notice) notice.hidden = answered;
   }
 }
 
