@@ -95,7 +95,7 @@ def test_without_labels_nothing_is_right_or_wrong(site, get, own_run):
     assert "no gold labels" in listing and "Nobody right" not in listing
     question = get(links(listing)[0])
     assert "no gold label" in question and "card chosen" in question and "✗" not in question
-    assert "show the chosen answers all the same" in get("/runs/a")
+    assert "still show the chosen answers" in get("/runs/a")
 
 
 def test_a_sequential_run_shows_its_own_choice(site, get):

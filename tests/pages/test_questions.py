@@ -42,7 +42,7 @@ def test_tokens_and_heads_give_their_whole_values_to_keys_and_to_touch(site, bro
     pieces = ["<s>", "猫", "", "", "a", "\n", "狗", "", "b", *["x"] * (size - 9)]
     saliency = np.ones((size, size), dtype=np.float32)
     saliency[:, 1:9] = [0.01, 50, 49.99, 10, 30, 1, 1, 1]
-    with site.database.ledger() as connection:
+    with site.database.transaction() as connection:
         token_maps.store_map(connection, StoredMap(job, pieces, saliency))
 
     with serving(site.lab) as url, visiting(browser, url, has_touch=True) as page:

@@ -27,10 +27,13 @@ def test_a_paused_run_is_seen_to_resume_and_a_selection_survives(site, page):
     site.submit("--name", "a", "--limit", 2)
     site.iapctl("pause", "a")
     page.goto("/runs/a")
+    expect(page.locator("#standing")).to_contain_text("paused")
     site.iapctl("resume", "a")
+    expect(page.locator("#standing")).to_contain_text("queued")
     page.locator("#progress code").select_text()
     selected = page.evaluate("getSelection().toString()")
     finish_some(site, 5)
+    expect(page.locator("#standing")).to_contain_text("5 of 18 jobs")
     assert "iapctl worker" in selected and page.evaluate("getSelection().toString()") == selected
 
 
@@ -55,7 +58,7 @@ def test_a_run_is_found_by_search_filter_date_or_order(reader):
     expect(names).to_have_text(sorted(EXPORTS))
 
     reader.goto("/")
-    reader.get_by_label("Owner").select_option("ada")
+    reader.locator("[name=owner]").select_option("ada")
     reader.get_by_label("From").fill("2021-01-01")
     apply()
     expect(names).to_have_text([LONG_NAME, *(f"sweep-{n:02}" for n in range(57, 0, -3))])
@@ -119,6 +122,7 @@ def test_an_unfinished_import_tells_its_origin_and_true_progress(site, page):
 
     site.work_off()  # The original finishes the jobs that it shares with the import.
     page.goto("/runs/full")
+    expect(page.locator("#standing")).to_have_text("done 27 of 27 jobs")
 
 
 def test_pooled_heads_are_never_shown_or_selected_as_heads(reader, command, tmp_path):
@@ -145,6 +149,7 @@ def test_a_running_runs_files_are_the_picture_that_was_shown(site, page):
     expect(picture).not_to_have_js_property("naturalWidth", 0)
     shown = page.request.get(picture.get_attribute("src")).body()
     finish_some(site, 9)
+    expect(page.locator("#standing")).to_contain_text("27 of 36 jobs")
 
     def download(ending):
         with page.expect_download() as started:
