@@ -97,6 +97,18 @@ def test_an_urgent_job_overtakes_the_queue(make, model):
     assert next(iter(drain(engine))) == "urgent"
 
 
+@pytest.mark.parametrize("make", [lambda model: fast(model, rows=4, step_tokens=8), reference])
+def test_unstarted_jobs_are_listed_in_the_order_they_would_start(make, model):
+    engine = make(model)
+    for key in range(6):
+        engine.add(key, job(f"{key} apples?"))
+    engine.step()
+    engine.add("urgent", job(), urgent=True)
+    assert engine.unstarted() == ["urgent", 1, 2, 3, 4, 5]
+    drain(engine)
+    assert engine.unstarted() == []
+
+
 @pytest.mark.parametrize("moment", ["waiting", "decoding", "answered"])
 def test_dropped_jobs_vanish_and_leave_the_others_alone(moment, model, expected):
     engine, outcomes = fast(model, rows=4, step_tokens=16), {}

@@ -16,7 +16,7 @@ from tests.harness import eventually
 from tests.workers.mock_server import FIELDS, NEUTRAL, MockServer
 from tests.workers.relays import Bench
 from workers.engine.records import EngineError, Free, Result, drain
-from workers.server import standing, trust, writer
+from workers.server import relay, standing, trust, writer
 from workers.server.errors import ServerError
 
 
@@ -267,3 +267,25 @@ def test_a_setting_that_could_leak_is_refused(monkeypatch, url, key, named):
     with pytest.raises(IapError, match=f"IAP_GENERATOR_{named} is not valid") as raised:
         load_settings()
     assert "s3cret" not in str(raised.value)
+
+
+def test_a_quiet_server_leaves_the_relay_waiting_with_jobs_unstarted(server, connect, monkeypatch):
+    bench = connect(requests=2)
+    bench.served([job()])
+    assert not bench.relay.is_waiting
+    monkeypatch.setattr(relay, "_WAITING_SECONDS", 0.05)
+    server.fault = lambda handler: not server.released.wait()
+    for key in range(5):
+        bench.relay.add(key, job(generator="server"))
+    eventually(lambda: not bench.relay.step() and bench.relay.unstarted() == [2, 3, 4])
+    eventually(lambda: not bench.relay.step() and bench.relay.is_waiting)
+
+    bench.relay.add("local", job())
+    bench.relay.add("urgent", job(generator="server"), urgent=True)
+    bench.relay.drop([3])
+    assert bench.relay.unstarted() == ["urgent", "local", 2, 4]
+    bench.relay.step()
+    assert not bench.relay.is_waiting and "local" not in bench.relay.unstarted()
+    server.released.set()
+    assert drain(bench.relay).keys() >= {0, 1, 2, 4, "urgent"}
+    assert not bench.relay.unstarted()

@@ -83,6 +83,11 @@ class FastEngine:
             if row.key in unwanted:
                 self._rows.remove(row)
 
+    def unstarted(self) -> list[Hashable]:
+        held = [*((row.key, row.job) for row in self._rows.decoding), *self._waiting]
+        keys = [key for key, job in held if not job.seconds]
+        return sorted(keys, key=lambda key: key not in self._urgent)
+
     def step(self) -> list[tuple[Hashable, Outcome]]:
         self._admit()
         if self._saliency_is_due():

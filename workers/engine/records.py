@@ -172,6 +172,9 @@ class Measurer(Scheduler, Protocol):
 class Engine(Generator, Measurer, Protocol):
     """Does both, and so takes a request's measures itself."""
 
+    def unstarted(self) -> list[Hashable]:
+        """The jobs on which no work is done or in flight, in the order that they would start."""
+
 
 def drain(engine: Scheduler) -> dict[Hashable, Outcome]:
     """Step until the engine is idle, and return the outcomes by key."""

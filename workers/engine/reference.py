@@ -69,6 +69,9 @@ class ReferenceEngine:
         for key in keys:
             self._waiting.pop(key, None)
 
+    def unstarted(self) -> list[Hashable]:
+        return list(self._waiting)
+
     def step(self) -> list[tuple[Hashable, Outcome]]:
         if not self._waiting:
             return []

@@ -26,6 +26,7 @@ from workers.server.errors import Rejected, ServerError
 from workers.server.standing import Standing, Trusted
 
 _STEP_SECONDS = 0.05  # that an idle step waits for the server
+_WAITING_SECONDS = 5  # without a token, after which an idle step counts as waiting
 _SIBLING_SECONDS = 30  # that a rationale waits for the others of its question
 
 
@@ -56,6 +57,9 @@ class Relay:
         self.standing = Standing(client, engine.language, settings, measure, tell)
         # These belong to the thread that calls `step`.
         self._jobs: dict[Hashable, Future[Result]] = {}
+        self._sent: dict[Hashable, threading.Event] = {}  # set once the server has had the job
+        self._urgent: set[Hashable] = set()
+        self._worked = False  # in the last step
         self._measuring: set[Future[Result]] = set()  # the engine's keys for written rationales
         self._finished: list[tuple[Hashable, Outcome | ServerError]] = []
         self._calls: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
@@ -69,20 +73,30 @@ class Relay:
     def capacity(self) -> int:
         return self._engine.capacity
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether the last step had nothing to compute, and the server has gone quiet."""
+        return not self._worked and time.monotonic() - self.standing.heard > _WAITING_SECONDS
+
     def __len__(self) -> int:
         return len(self._engine) + len(self._jobs) + len(self._finished) + self._calls.qsize()
 
     def add(self, key: Hashable, request: Request, urgent: bool = False) -> None:
+        if urgent:
+            self._urgent.add(key)
         if request.generator != "server" or request.rationale is not None:
             self._engine.add(key, request, urgent)
             return
-        job = asyncio.run_coroutine_threadsafe(self._do(request, urgent), self._loop)
+        self._sent[key] = sent = threading.Event()
+        job = asyncio.run_coroutine_threadsafe(self._do(request, urgent, sent), self._loop)
         self._jobs[key] = job
         job.add_done_callback(lambda _: self._call(partial(self._conclude, key, job)))
 
     def add_trace(
         self, key: Hashable, trace: Trace, measures: Sequence[str], urgent: bool = False
     ) -> None:
+        if urgent:
+            self._urgent.add(key)
         self._engine.add_trace(key, trace, measures, urgent)
 
     def token_map(self, tokens: Sequence[int]) -> TokenMap:
@@ -94,6 +108,14 @@ class Relay:
         self._finished = [one for one in self._finished if one[0] not in unwanted]
         for key in unwanted & self._jobs.keys():
             self._jobs.pop(key).cancel()
+            del self._sent[key]
+        self._urgent -= unwanted
+
+    def unstarted(self) -> list[Hashable]:
+        """A job counts as started once it has been sent to the server."""
+        local = [key for key in self._engine.unstarted() if key not in self._measuring]
+        unsent = [key for key, sent in self._sent.items() if not sent.is_set()]
+        return sorted(local + unsent, key=lambda key: key not in self._urgent)
 
     def step(self) -> list[tuple[Hashable, Outcome | ServerError]]:
         if not len(self._engine):
@@ -101,8 +123,9 @@ class Relay:
                 self._calls.get(timeout=_STEP_SECONDS)()
         while not self._calls.empty():
             self._calls.get()()
+        self._worked = bool(len(self._engine))
         try:
-            outcomes = self._engine.step() if len(self._engine) else []
+            outcomes = self._engine.step() if self._worked else []
         except Exception:
             # The owner drops its own jobs, and knows nothing of a test's.
             self._engine.drop(self._measuring)
@@ -115,6 +138,7 @@ class Relay:
             else:
                 self._finished.append((found, outcome))
         finished, self._finished = self._finished, []
+        self._urgent -= {key for key, _ in finished}
         return finished
 
     def close(self) -> None:
@@ -129,7 +153,7 @@ class Relay:
 
     def _conclude(self, key: Hashable, job: Future[Result]) -> None:
         if self._jobs.get(key) is job:
-            del self._jobs[key]
+            del self._jobs[key], self._sent[key]
             try:
                 self._finished.append((key, job.result()))
             except (EngineError, ServerError) as error:
@@ -156,9 +180,9 @@ class Relay:
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
             runner.run(self._closed.wait())
 
-    async def _do(self, request: Request, urgent: bool) -> Result:
+    async def _do(self, request: Request, urgent: bool, sent: threading.Event) -> Result:
         siblings = self._writing.setdefault(request.question, set())
-        siblings.add(writing := asyncio.create_task(self._write(request, urgent)))
+        siblings.add(writing := asyncio.create_task(self._write(request, urgent, sent)))
         try:
             server, written = await writing
         finally:
@@ -184,10 +208,12 @@ class Relay:
         agreement = replace(result.agreement, server=server.title, quantised=server.quantised)
         return replace(result, agreement=agreement)
 
-    async def _write(self, request: Request, urgent: bool) -> tuple[Trusted, tuple[int, ...]]:
+    async def _write(
+        self, request: Request, urgent: bool, sent: threading.Event
+    ) -> tuple[Trusted, tuple[int, ...]]:
         server = await self.standing.current()
         try:
-            return server, await server.writer.write(request, urgent)
+            return server, await server.writer.write(request, urgent, sent.set)
         except Rejected as error:
             await self.standing.retested(server, time.monotonic())
             raise EngineError(f"To this job alone, the generation server {error}") from None

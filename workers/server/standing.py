@@ -56,6 +56,7 @@ class Standing:
         self._subject = f"The generation server at {client.address}"
         self._state: Trusted | ServerError = ServerError("has not been tested.")
         self._served: Served | None = None  # as it was at its last test
+        self._writer: Writer | None = None  # the one that it was last tested with
         self._tested = -math.inf  # when that ended
         self._testing = asyncio.Lock()
         self._watch: asyncio.Task[None] | None = None
@@ -65,6 +66,11 @@ class Standing:
     def requests(self) -> int:
         state = self._state
         return state.writer.requests if isinstance(state, Trusted) else 0
+
+    @property
+    def heard(self) -> float:
+        """When the server last sent a token, in a test or for a job. Any thread may ask."""
+        return self._writer.last_token if self._writer else -math.inf
 
     @property
     def notice(self) -> str | None:
@@ -154,6 +160,7 @@ class Standing:
             requests = self._settings.generator_requests or served.requests
             patience = self._settings.generator_seconds
             writer = Writer(self._client, served, self._language, requests, patience)
+        self._writer = writer
         probes = [asyncio.create_task(writer.write(probe, urgent=True)) for probe in trust.PROBES]
         try:
             written = zip(trust.PROBES, await asyncio.gather(*probes), strict=True)

@@ -2,7 +2,9 @@
 
 import asyncio
 import hashlib
+import math
 import time
+from collections.abc import Callable
 from contextlib import aclosing
 
 from workers.engine.encoding import Language
@@ -26,6 +28,7 @@ class Writer:
         self.served, self.requests = served, requests
         self.failure: ServerError | None = None
         self.heard = time.monotonic()  # when the last token came, or the server was given work
+        self.last_token = -math.inf
         self._client, self._language, self._patience = client, language, patience
         self._gate = Gate(requests)
         self._confirming = asyncio.Lock()
@@ -35,12 +38,14 @@ class Writer:
     def is_slow(self) -> bool:
         return bool(self._writing) and time.monotonic() - self.heard > _SLOW_SECONDS
 
-    async def write(self, request: Request, urgent: bool) -> tuple[int, ...]:
-        """The tokens for `Request.written`."""
+    async def write(
+        self, request: Request, urgent: bool, starting: Callable[[], object] = lambda: None
+    ) -> tuple[int, ...]:
+        """The tokens for `Request.written`. `starting` is called whenever the job's turn comes."""
         pauses = list(PAUSES)
         while True:
             try:
-                return await self._attempt(request, urgent)
+                return await self._attempt(request, urgent, starting)
             except ServerError as error:
                 if self.failure:
                     raise self.failure from None
@@ -50,8 +55,11 @@ class Writer:
             await self._confirm(even_if_busy=True)
             await asyncio.sleep(pauses.pop(0))
 
-    async def _attempt(self, request: Request, urgent: bool) -> tuple[int, ...]:
+    async def _attempt(
+        self, request: Request, urgent: bool, starting: Callable[[], object]
+    ) -> tuple[int, ...]:
         async with self._gate.turn(urgent):
+            starting()
             await self._confirm(even_if_busy=False)
             if not self._writing:
                 self.heard = time.monotonic()
@@ -106,7 +114,7 @@ class Writer:
                 for token in tokens:
                     if not 0 <= token < self._language.embeddings:
                         raise ServerError(f"wrote token {token:,}, which the model does not have.")
-                    self.heard = time.monotonic()
+                    self.heard = self.last_token = time.monotonic()
                     written.append(token)
                     if not rationale.accept(token, 0.0):
                         return
