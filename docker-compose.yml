@@ -107,7 +107,7 @@ services:
         - CMD
         - python
         - -c
-        - import urllib.request; urllib.request.urlopen("http://127.0.0.1:8000/healthz")
+        - import urllib.request; urllib.request.urlopen("http://127.0.0.1:8000/livez")
       interval: 15s
       timeout: 10s
       start_period: 1m

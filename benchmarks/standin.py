@@ -99,6 +99,9 @@ class StandIn:
         for key in keys:
             self._waiting.pop(key, None)
 
+    def unstarted(self) -> list[Hashable]:
+        return list(self._waiting)[self.capacity :]
+
     def step(self) -> list[tuple[Hashable, Outcome]]:
         time.sleep(self._behaviour.step_seconds)
         if self._gate and self._gate.exists():

@@ -47,7 +47,7 @@ def doctor(
     ] = False,
     style: FormatOption = Format.table,
 ) -> None:
-    """Check the servers, the schema and the workers. Exits non-zero if something is wrong."""
+    """Check the servers and the schema, and that work is being stored. It fails if not."""
     health = services.health.examine(open_lab(), local_worker)
     if style is Format.json:
         print_json({"ok": health.ok, **asdict(health)})

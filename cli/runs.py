@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from orchestrator.store.runs import RunState
 
 app = typer.Typer()
-YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
+YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")]
 
 
 @app.command()
@@ -36,22 +36,23 @@ def wait(
 
 
 @app.command()
-def cancel(run: RunArgument, style: FormatOption = Format.table) -> None:
+def cancel(run: RunArgument, yes: YesOption = False, style: FormatOption = Format.table) -> None:
     """Stop a run. Its results stay, and jobs that another run needs go on."""
-    _stop(run, "cancelled")
-    _print_status(open_lab(), run, style)
+    lab = _open_to("Cancel", run, yes)
+    _stop(lab, run, "cancelled")
+    _print_status(lab, run, style)
 
 
 @app.command()
-def pause(run: RunArgument) -> None:
+def pause(run: RunArgument, yes: YesOption = False) -> None:
     """Give a run's workers to other runs, until it is resumed."""
-    _stop(run, "paused")
+    _stop(_open_to("Pause", run, yes), run, "paused")
 
 
 @app.command()
-def resume(run: RunArgument) -> None:
+def resume(run: RunArgument, yes: YesOption = False) -> None:
     """Carry on with a paused or cancelled run. Failed jobs stay failed."""
-    lab = open_lab()
+    lab = _open_to("Resume", run, yes)
     now = services.managing.set_state(lab.database, run, "active")
     say(f"Run {run} is active, with {counted(now.queued + now.running, 'job')} to do.")
     if now.failed:
@@ -62,13 +63,16 @@ def resume(run: RunArgument) -> None:
 @app.command()
 def measure(
     run: RunArgument,
-    measures: Annotated[str, typer.Option(metavar="NAME,...", help="Such as flows.")],
+    measures: Annotated[
+        str, typer.Option(metavar="NAME,...", help="The measures to add, such as flows.")
+    ],
+    yes: YesOption = False,
     detach: DetachOption = False,
     patience: PatienceOption = PATIENCE,
     style: FormatOption = Format.table,
 ) -> None:
     """Add measures to a run. Its stored rationales are measured, and none is generated again."""
-    lab = open_lab()
+    lab = _open_to("Add measures to", run, yes)
     now = services.managing.measure(lab, run, measures)
     say(f"Run {run} has {counted(now.queued + now.running, 'job')} to do.")
     if not detach:
@@ -78,9 +82,9 @@ def measure(
 
 
 @app.command()
-def retry(run: RunArgument, style: FormatOption = Format.table) -> None:
+def retry(run: RunArgument, yes: YesOption = False, style: FormatOption = Format.table) -> None:
     """Queue a run's failed and cancelled jobs again."""
-    lab = open_lab()
+    lab = _open_to("Retry", run, yes)
     failed = services.managing.retry(lab.database, run)
     say(f"Run {run} is active, with {counted(failed, 'failed job')} queued again.")
     set_going(lab, run)
@@ -100,7 +104,9 @@ def delete(run: RunArgument, yes: YesOption = False) -> None:
 @app.command()
 def prune(
     yes: YesOption = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would go.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only list what would be removed.")
+    ] = False,
     style: FormatOption = Format.table,
 ) -> None:
     """Remove the results and unfinished jobs that no run uses, after showing them."""
@@ -120,6 +126,22 @@ def prune(
             say(f"The other {jobs - removed:,} came into use meanwhile, or had already gone.")
 
 
+def mind_owner(lab: "Lab", verb: str, name: str, owner: str, yes: bool) -> None:
+    """Before changing another user's run, say whose it is. On a terminal, also ask."""
+    if owner == lab.settings.user:
+        return
+    if yes or not sys.stdin.isatty():
+        say(f"Run {name} belongs to {owner}. Its history will show that you changed it.")
+    else:
+        _confirm(f"Run {name} belongs to {owner}. {verb} it?", yes)
+
+
+def _open_to(verb: str, name: str, yes: bool) -> "Lab":
+    lab = open_lab()
+    mind_owner(lab, verb, name, services.managing.status_of(lab.database, name).owner, yes)
+    return lab
+
+
 def _confirm(question: str, yes: bool) -> None:
     if yes:
         return
@@ -134,8 +156,8 @@ def _print_status(lab: "Lab", name: str, style: Format) -> None:
         print_counts([vars(services.managing.status_of(lab.database, name))], style)
 
 
-def _stop(name: str, state: "RunState") -> None:
-    run = services.managing.set_state(open_lab().database, name, state)
+def _stop(lab: "Lab", name: str, state: "RunState") -> None:
+    run = services.managing.set_state(lab.database, name, state)
     if run.state == state:
         say(f"{state.title()} run {name}. `{run.next_command}` carries on from where it stopped.")
     else:

@@ -9,10 +9,12 @@ import typer
 from cli.output import Format, FormatOption, print_json, print_records, print_table
 from cli.progress import rate
 from cli.terminal import open_lab, paragraph, say, write
+from orchestrator import services
 from orchestrator.wording import counted, duration
 
 if TYPE_CHECKING:
     from orchestrator.dispatch.status import Queue, RunStatus, Status
+    from orchestrator.store.history import Event
     from orchestrator.store.progress import Failure
     from orchestrator.store.workers import Worker
 
@@ -23,16 +25,19 @@ _GROUPS = 5  # of a run's failures
 
 @app.command()
 def status(
-    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="Default: all.")] = None,
+    run: Annotated[
+        str | None,
+        typer.Argument(metavar="[RUN]", help="One run to show, with its history. Default: all."),
+    ] = None,
     every: Annotated[
         bool, typer.Option("--all", help="List old runs and rarer failures too.")
     ] = False,
     style: FormatOption = Format.table,
 ) -> None:
-    """Show the queue, runs, workers and failures."""
-    from orchestrator.dispatch.status import RunStatus, queues, read_status
+    """Show the queue, the runs, the workers, the failed jobs and anything that stalls the lab."""
+    from orchestrator.dispatch.status import RunStatus, queues
 
-    found = read_status(open_lab().database, run)
+    found = services.health.assess(open_lab(), run)
     if style is Format.json:
         print_json(asdict(found) | {"queues": queues(found)})
     elif style is Format.csv:
@@ -62,7 +67,8 @@ def _print_status(found: "Status", queues: list["Queue"] | None, every: bool) ->
         print_workers(found.workers)
     else:
         write("No worker is alive.")
-    notes = [note for run in shown for note in (run.obstacle, run.error) if note]
+    notes = [f"PROBLEM: {problem.detail}" for problem in found.problems]
+    notes += [run.error for run in shown if run.error]
     told = " ".join(notes)
     notes += [note for one in found.workers for note in _server_notes(one) if note not in told]
     notes += [f"`{run.next_command}` carries on." for run in shown if run.state == "paused"]
@@ -72,6 +78,9 @@ def _print_status(found: "Status", queues: list["Queue"] | None, every: bool) ->
     for run in shown:
         if failures := [one for one in found.failures if one.run == run.name]:
             _print_failures(run, failures, None if every else _GROUPS)
+    if found.history:
+        write()
+        _print_history(found.history)
     if older := len(found.runs) - len(shown):
         say(f"--all shows {counted(older, 'older run')} too.")
 
@@ -93,6 +102,20 @@ def _print_runs(runs: list["RunStatus"]) -> None:
                 duration(run.seconds_left),
             )
             for run in runs
+        ],
+    )
+
+
+def _print_history(events: list["Event"]) -> None:
+    print_table(
+        ("when", "who", "what"),
+        [
+            (
+                f"{one.at.astimezone():%Y-%m-%d %H:%M:%S}",
+                f"{one.actor} on {one.host}{', over HTTP' if one.over_http else ''}",
+                f"{one.action}: {one.detail}" if one.detail else one.action,
+            )
+            for one in events
         ],
     )
 
@@ -135,6 +158,10 @@ def _models(worker: "Worker") -> list[str]:
 
 
 def _doing(worker: "Worker") -> str:
+    from orchestrator.dispatch.stalls import of_worker
+
+    if of_worker(worker):
+        return "stalled"
     if worker.activity:
         verb = worker.activity.split()[0].lower()  # The rest names the model.
         return verb if worker.progress is None else f"{verb} {worker.progress:.0%}"

@@ -10,7 +10,7 @@ from cli import options
 from cli.output import Format, FormatOption, print_counts
 from cli.progress import watch
 from cli.report import print_reports
-from cli.runs import set_going
+from cli.runs import YesOption, mind_owner, set_going
 from cli.terminal import open_lab, say
 from orchestrator import services
 from orchestrator.spec import RunSpec
@@ -65,6 +65,7 @@ def submit(
     ] = None,
     encoding: Annotated[str, typer.Option(help="The encoding of those files.")] = "utf-8",
     dry_run: options.DryRunOption = False,
+    yes: YesOption = False,
     detach: options.DetachOption = False,
     patience: options.PatienceOption = options.PATIENCE,
     style: FormatOption = Format.table,
@@ -79,7 +80,9 @@ def submit(
     spec = RunSpec("", rationales=supplied, instances=ids, **given)
     plans = services.planning.plan_runs(lab, spec, _listed(task), model or [None], *seeds)
     for plan in plans:
-        services.submitting.check_name_is_free(lab.database, plan)
+        earlier = services.submitting.check_name_is_free(lab.database, plan)
+        if earlier and not dry_run:
+            mind_owner(lab, "Resume", earlier.name, earlier.owner, yes)
     for notice in dict.fromkeys(notice for plan in plans for notice in plan.notices):
         say(notice)
     if dry_run:

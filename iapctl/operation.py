@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from orchestrator.dispatch.status import Queue, RunStatus, Status, queues, read_status
+from orchestrator.dispatch.status import Queue, RunStatus, Status, queues
 from orchestrator.errors import IapError
 from orchestrator.lab import Lab
 from orchestrator.services import administering, health, managing
@@ -19,8 +19,11 @@ class Operation:
     lab: Lab
 
     def overview(self, run: str | None = None) -> Overview:
-        """The runs, workers, failures and queues that `iapctl status` shows."""
-        found = read_status(self.lab.database, run)
+        """Return what `iapctl status` shows: runs, workers, failures, queues and problems.
+
+        For one run, it also has that run's history.
+        """
+        found = health.assess(self.lab, run)
         return Overview(**vars(found), queues=queues(found))
 
     def pause(self, run: str) -> RunStatus:

@@ -16,6 +16,14 @@ class Unreachable(IapError):
     """A server does not answer, or cannot serve just now. The same call may work later."""
 
 
+class Busy(Unreachable):
+    """Another process holds a lock that this call needs."""
+
+
+class Stopped(Unreachable):
+    """Somebody has stopped the private servers on purpose, so there is no use in waiting."""
+
+
 class BadSetting(IapError):
     """The message names the setting as a flag. A config file names it as a key instead."""
 

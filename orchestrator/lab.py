@@ -11,7 +11,7 @@ from orchestrator.local import PrivateStack
 from orchestrator.plugins import load_plugins
 from orchestrator.settings import Settings
 from orchestrator.store import libpq, schema
-from orchestrator.store.database import Database
+from orchestrator.store.database import Caller, Database
 from orchestrator.urls import checked_broker_url, checked_database_url
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class Lab:
         """The database, whatever its schema."""
         if self.private:
             self.private.start_servers()
-        database = Database(self.database_url)
+        database = Database(self.database_url, Caller(self.settings.user, self.notify))
         libpq.connection_string(database.url)  # Refuses an unknown option.
         return database
 
@@ -88,9 +88,12 @@ class Lab:
             "major version, or set IAP_SERVER_BIN to their folder."
         )
 
-    def start_private_parts(self) -> None:
-        """Start whichever private part is not running. A lab's servers are not ours to start."""
+    def start_private_parts(self, unless_down: bool = False) -> None:
+        """Start whichever private part is not running. A lab's servers are not ours to start.
+
+        A command that is only waiting passes `unless_down`, so as not to undo `iapctl down`.
+        """
         if self.private:
-            self.private.start_servers()
+            self.private.start_servers(unless_down)
             _ = self.database  # The worker needs the schema.
-            self.private.start_worker()
+            self.private.start_worker(unless_down)

@@ -145,8 +145,11 @@ class RunSpec(RunSettings):
     )
     threshold: float | None = option(None, "A threshold to use in place of the fitted one.")
     name: str | None = option(None, "The run's name. Default: TASK-N.")
-    priority: int = option(
-        0, "Among your own runs, a higher one goes first.", within=(-1_000_000, 1_000_000)
+    priority: int | None = option(
+        None,
+        "Among one owner's runs, a higher priority goes first. Default: 0 for a new run, and no "
+        "change for a run that is submitted again.",
+        within=(-1_000_000, 1_000_000),
     )
     # Rows and not a path, so that no request can make a service read its own files.
     rationales: Sequence[Supplied] | None = field(default=None, repr=False)

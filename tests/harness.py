@@ -19,13 +19,13 @@ from sqlalchemy import make_url
 
 from benchmarks import standin
 from cli.main import main
-from orchestrator.dispatch import dispatcher
+from orchestrator.dispatch.broker import Message
 from orchestrator.lab import Lab
 from orchestrator.local import PrivateStack
 from orchestrator.settings import Settings
-from orchestrator.store import leases, schema, workers
+from orchestrator.store import demand, leases, schema, workers
 from orchestrator.store.database import Database, run
-from orchestrator.store.outputs import store_later, store_outputs
+from orchestrator.store.deliveries import deliver
 from workers.translation import to_later, to_output, to_request
 
 ROOT = Path(__file__).parents[1]
@@ -185,43 +185,43 @@ class HandWorker:
 
     def __init__(self, site, capacity=4, serves=None, model_id=None):
         self.id, self._database, self._capacity = str(uuid.uuid4()), site.database, capacity
-        with self._database.ledger() as connection:
-            workers.heartbeat(connection, workers.Identity(self.id, "hand", 0, serves), 3600)
+        workers.heartbeat(self._database, workers.Identity(self.id, "hand", 0, serves), 3600)
         self.load(model_id)
 
-    def load(self, model_id):
-        with self._database.ledger() as connection:
-            condition = workers.Condition("hand", model_id, self._capacity)
-            workers.report(connection, self.id, condition)
+    def load(self, model_id, **condition):
+        condition = workers.Condition("hand", model_id, self._capacity, **condition)
+        workers.report(self._database, self.id, condition)
 
     def collect(self):
-        """Reconcile, and return the messages that were made for this worker."""
-        with self._database.ledger() as connection:
-            made = dispatcher.decide(connection)
-        return [message for worker_id, message in made if worker_id == self.id]
+        """Repair the queue, and return the messages that fill this worker up."""
+        demand.sweep(self._database)
+        return [Message(*batch) for batch in demand.hand_out(self._database, self.id)]
 
     def claim(self, message, seconds=60):
         self.load(message.model_id)
-        with self._database.ledger() as connection:
-            return leases.claim(connection, self.id, message.token, message.job_ids, seconds)
+        claimed = leases.claim(self._database, self.id, {message.token: message.job_ids}, seconds)
+        return list(claimed.values())
 
     def store(self, message, jobs, invent=None):
         """Returns how many of the results passed the fence."""
         invent = invent or (lambda request: standin.invent(request, standin.Behaviour()))
-        outputs, later = {}, {}
-        for job in jobs:
-            if job.kind == "measurement":
-                found = standin.invent_measures(job.trace, job.measures, standin.Behaviour())
-                later[job.id] = to_later(job, found)
-            else:
-                outputs[job.id] = to_output(invent(to_request(job, "")), "hand")
-        with self._database.ledger() as connection:
-            endings = {leases.Held(message.token, job.id): None for job in jobs}
-            ours = [held.job_id for held in leases.finish(connection, endings)]
-            for store, found in ((store_outputs, outputs), (store_later, later)):
-                store(connection, {job_id: found[job_id] for job_id in ours if job_id in found})
-        return len(ours)
+
+        def ending(job):
+            if job.kind != "measurement":
+                return to_output(invent(to_request(job, "")), "hand")
+            found = standin.invent_measures(job.trace, job.measures, standin.Behaviour())
+            return to_later(job, found)
+
+        return self._deliver({leases.Held(message.token, job.id): ending(job) for job in jobs})
+
+    def fail(self, message, jobs, error):
+        return self._deliver({leases.Held(message.token, job.id): error for job in jobs})
 
     def leave(self):
-        with self._database.ledger() as connection:
-            workers.remove(connection, self.id)
+        workers.remove(self._database, self.id)
+        demand.settle(self._database)
+
+    def _deliver(self, endings):
+        stored = deliver(self._database, endings)
+        demand.settle(self._database)
+        return len(stored)

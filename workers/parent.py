@@ -1,9 +1,11 @@
-"""A worker's main process: Celery's consumer, and a heartbeat that no model can hold up."""
+"""A worker's main process: Celery's consumer, and the chores that no model may hold up.
+
+Whatever needs a gold label is done here. The process that holds the model never sees one.
+"""
 
 import logging
 import os
 import socket
-import threading
 import warnings
 from contextlib import suppress
 from dataclasses import replace
@@ -12,15 +14,17 @@ from celery import signals
 from celery.exceptions import SecurityWarning
 
 from orchestrator.dispatch.broker import queue_of, silence_celery
-from orchestrator.dispatch.dispatcher import reconcile
-from orchestrator.errors import IapError, Unreachable
+from orchestrator.dispatch.dispatcher import repair, top_up
+from orchestrator.dispatch.sequential import advance_runs
+from orchestrator.errors import IapError
 from orchestrator.lab import Lab
 from orchestrator.models import files
-from orchestrator.store import schema, workers
+from orchestrator.store import demand, schema, workers
+from orchestrator.store.grades import grade_due
 from orchestrator.store.workers import Identity
 from workers import cards, logs
-from workers.grader import grade_until
 from workers.options import WorkerOptions
+from workers.routine import POLL_SECONDS, Routine
 from workers.server.client import address_of
 
 log = logging.getLogger(__name__)
@@ -42,7 +46,7 @@ def serve(lab: Lab, options: WorkerOptions) -> None:
     options = checked(lab, options)
     url = lab.settings.generator_url
     place = socket.gethostname(), os.getpid()
-    heart = _Heart(lab, Identity(options.id, *place, options.models, url and address_of(url)))
+    chores = _Chores(lab, Identity(options.id, *place, options.models, url and address_of(url)))
     options.export()
     os.environ.update(IAP_DATABASE_URL=lab.database_url, IAP_BROKER_URL=lab.broker_url)
     os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
@@ -53,7 +57,7 @@ def serve(lab: Lab, options: WorkerOptions) -> None:
 
     from workers.tasks import app  # It reads the environment.
 
-    signals.worker_ready.connect(lambda **_: heart.start(), weak=False)
+    signals.worker_ready.connect(lambda **_: chores.start(), weak=False)
     worker = app.Worker(
         queues=[queue_of(options.id)],
         hostname=f"{options.id}@%h",
@@ -68,45 +72,47 @@ def serve(lab: Lab, options: WorkerOptions) -> None:
     try:
         worker.start()
     finally:
-        heart.stop()
+        chores.stop()
 
 
-class _Heart(threading.Thread):
+class _Chores:
+    """Each chore has a thread, so that none waits for another, and the heartbeat for nothing."""
+
     def __init__(self, lab: Lab, identity: Identity) -> None:
-        super().__init__(name="heart", daemon=True)
         self._database, self._broker, self._identity = lab.database, lab.broker, identity
         self._seconds = lab.settings.lease_seconds
-        self._stopped = threading.Event()
+        pace = min(1.0, self._seconds / 4)
+        self._heart = Routine("send a heartbeat", self._beat, pace)
+        self._others = [
+            Routine("repair the queue", lambda: repair(self._database, self._broker), pace),
+            Routine("advance live runs", self._advance, POLL_SECONDS),
+            # With these stored, SQL has every grade even when no command is running.
+            Routine("grade", lambda: grade_due(self._database), pace),
+        ]
 
-    def run(self) -> None:
-        grading = self._database, self._stopped
-        threading.Thread(target=grade_until, args=grading, name="grader", daemon=True).start()
+    def start(self) -> None:
         log.info("Serving %s", ", ".join(self._identity.serves or ["any model"]))
-        trouble = None
-        while not self._stopped.is_set():
-            try:
-                self._beat()
-                trouble = None
-            except Exception as error:
-                if str(error) != trouble:
-                    log.warning("%s", error, exc_info=not isinstance(error, IapError))
-                trouble = str(error)
-            self._stopped.wait(min(1.0, self._seconds / 4))
-
-    def _beat(self) -> None:
-        with self._database.ledger() as connection:
-            # After an upgrade this worker falls silent, and so is given nothing more.
-            schema.check(schema.revision(connection))
-            workers.heartbeat(connection, self._identity, self._seconds / 2)
-        reconcile(self._database, self._broker)
+        for routine in (self._heart, *self._others):
+            routine.start()
 
     def stop(self) -> None:
-        self._stopped.set()
-        if self.is_alive():
-            self.join(timeout=5)
+        for routine in (self._heart, *self._others):
+            routine.stop()
+        if self._heart.is_alive():
+            self._heart.join(timeout=5)
         # Without a server, the leases run out instead.
-        with suppress(Unreachable):
-            with self._database.ledger() as connection:
-                workers.remove(connection, self._identity.id)
+        with suppress(IapError):
+            workers.remove(self._database, self._identity.id)
+            demand.settle(self._database)
             self._broker.delete_queues([self._identity.id])
         log.info("Stopped")
+
+    def _beat(self) -> None:
+        # After an upgrade this worker falls silent, and so is given nothing more.
+        with self._database.transaction() as connection:
+            schema.check(schema.revision(connection))
+        workers.heartbeat(self._database, self._identity, self._seconds / 2)
+
+    def _advance(self) -> None:
+        while advance_runs(self._database):
+            top_up(self._database, self._broker, self._identity.id)

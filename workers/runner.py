@@ -9,17 +9,17 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import cast
 
+from orchestrator.dispatch.sharing import spare_jobs
 from orchestrator.errors import IapError, described
 from orchestrator.models import METHOD_VERSION, Model
 from orchestrator.settings import Settings
+from orchestrator.store.deliveries import Ending
 from orchestrator.store.leases import Held, Job
-from orchestrator.store.outputs import LaterMeasures, Output
-from orchestrator.store.token_maps import StoredMap
 from orchestrator.store.workers import Condition, ServerTrouble
 from workers import loader, logs
 from workers.engine.records import Engine, EngineError, Measurement
@@ -33,8 +33,6 @@ log = logging.getLogger(__name__)
 _STDERR = 2
 _LAST_RESORT_SECONDS = 30
 _DIED_ONCE = "A worker's process died while loading the model. It is trying once more."
-
-Ending = Output | LaterMeasures | StoredMap | str  # a result, or why there can be none
 
 
 @dataclass(frozen=True)
@@ -60,9 +58,10 @@ class LoadEnded:
 
 @dataclass(frozen=True)
 class Returned:
-    """The generation server could not write this job, which is not at fault."""
+    """These jobs are to go back to the queue, through no fault of theirs."""
 
-    held: Held
+    held: frozenset[Held]
+    why: str
 
 
 @dataclass(frozen=True)
@@ -87,18 +86,25 @@ class Runner:
         self._revision = self._environment = ""  # of the loaded model
         self._held: dict[Held, Job] = {}
         self._deadline: float | None = None  # of the engine's present call
+        self._progress_at = time.monotonic()
+        self._surplus: Mapping[bool, int] = {}
         self._thread = threading.Thread(target=self._run, name="runner", daemon=True)
         self._thread.start()
 
     @property
     def condition(self) -> Condition:
         condition, engine = self._condition, self._engine
+        # A model may take as long to load as a step may take, with no sign of progress meanwhile.
+        allowed = self._settings.hang_seconds if condition.activity else 0
+        quiet = max(0.0, time.monotonic() - self._progress_at - allowed)
+        condition = replace(condition, quiet_seconds=quiet)
         if not isinstance(engine, Relay) or condition.activity:
             return condition
         notice = engine.standing.notice or condition.notice
         return replace(condition, notice=notice, server_requests=engine.standing.requests)
 
     def load(self, model_id: int, model: Model, second_try: bool = False) -> None:
+        self._progress_at = time.monotonic()
         self._condition = Condition(
             model_id=model_id,
             activity=f"Fetching {model.name}",
@@ -111,8 +117,15 @@ class Runner:
         self._condition = Condition()
         self._orders.put(self._unload)
 
-    def add(self, token: str, jobs: list[Job]) -> None:
-        self._orders.put(lambda: self._add(token, jobs))
+    def add(self, jobs: Mapping[Held, Job]) -> None:
+        if not self._held:
+            self._progress_at = time.monotonic()  # It was idle until now, and not stalled.
+        self._orders.put(lambda: self._add(jobs))
+
+    def shed(self, surplus: Mapping[bool, int]) -> None:
+        """Give up some of the jobs that have not started. Asking again replaces the request."""
+        self._surplus = surplus
+        self._orders.put(self._shed)
 
     def drop(self, held: set[Held]) -> None:
         self._orders.put(lambda: self._drop(held))
@@ -161,10 +174,12 @@ class Runner:
     def _step(self, engine: Engine | Relay) -> None:
         with self._watched():
             outcomes = engine.step()
+        if not (isinstance(engine, Relay) and engine.is_waiting):
+            self._progress_at = time.monotonic()
         for key, outcome in outcomes:
             held = cast(Held, key)
             if isinstance(outcome, ServerError):
-                self._emit(Returned(held))
+                self._emit(Returned(frozenset([held]), "for want of a server"))
                 del self._held[held]
             elif isinstance(outcome, EngineError):
                 self._finish(held, str(outcome))
@@ -173,13 +188,12 @@ class Runner:
             else:
                 self._finish(held, to_output(outcome, self._environment))
 
-    def _add(self, token: str, jobs: list[Job]) -> None:
+    def _add(self, jobs: Mapping[Held, Job]) -> None:
         engine = self._engine
         assert engine is not None, "jobs are claimed only for a model that is loaded"
-        self._held.update({Held(token, job.id): job for job in jobs})
+        self._held.update(jobs)
         with self._watched():
-            for job in jobs:
-                held = Held(token, job.id)
+            for held, job in jobs.items():
                 try:
                     if job.kind == "token_map":
                         self._finish(held, map_tokens(job, engine.token_map))
@@ -189,6 +203,14 @@ class Runner:
                         engine.add(held, to_request(job, self._revision), job.urgent)
                 except EngineError as error:
                     self._finish(held, str(error))
+
+    def _shed(self) -> None:
+        surplus, self._surplus = self._surplus, {}
+        if surplus and self._engine is not None:
+            unstarted = cast(list[Held], self._engine.unstarted())
+            if spare := spare_jobs(self._held, unstarted, surplus):
+                self._drop(spare)
+                self._emit(Returned(frozenset(spare), "for an idle worker"))
 
     def _finish(self, held: Held, ending: Ending) -> None:
         self._emit(Finished(held, ending))
@@ -212,6 +234,7 @@ class Runner:
 
     def _load(self, model_id: int, model: Model) -> None:
         def progress(activity: str, done: float | None) -> None:
+            self._progress_at = time.monotonic()
             self._condition = replace(self._condition, activity=activity, progress=done)
 
         try:
@@ -233,6 +256,7 @@ class Runner:
             self._condition = Condition()
             self._emit(LoadEnded(model_id, reason))
             return
+        self._progress_at = time.monotonic()
         log.info(
             "Loaded %s in %s on %s. %s", model.name, model.dtype, loaded.device, loaded.notice or ""
         )

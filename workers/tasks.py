@@ -23,11 +23,11 @@ def _resident() -> Resident:
     return Resident(WorkerOptions.inherited(), load_settings())
 
 
-def _receive(token: str, model_id: int, job_ids: list[int]) -> None:
+def _receive(*batches: dict[str, Any]) -> None:
     try:
-        _resident().receive(Message(token, model_id, job_ids))
+        _resident().receive([Message(**batch) for batch in batches])
     except Unreachable as error:
-        log.warning("%s The batch will be sent again.", error)
+        log.warning("%s The jobs will be sent again.", error)
 
 
 def _configure_logs(**_: Any) -> None:

@@ -3,7 +3,7 @@
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from celery import Celery
@@ -25,6 +25,8 @@ KOMBU_BINDINGS = ("_kombu.binding.%s", "_kombu.binding_permanent.%s")
 
 @dataclass(frozen=True)
 class Message:
+    """One batch. Those that are sent to a worker together travel in one Celery task."""
+
     token: str
     model_id: int
     job_ids: list[int]
@@ -89,17 +91,17 @@ class Broker:
     def publish(self, messages: list[tuple[str, Message]]) -> None:
         """Send each message to the worker whose id is beside it."""
         with self._connected() as connection:
-            for worker_id, message in messages:
+            for worker_id in dict(messages):
                 # Celery sends straight to a named queue, with no binding that a flush could lose.
                 self._app.send_task(
                     TASK,
-                    kwargs=asdict(message),
+                    args=[vars(message) for to, message in messages if to == worker_id],
+                    argsrepr="",
                     connection=connection,
                     queue=queue_of(worker_id),
                     declare=[],
                     ignore_result=True,
                 )
-            for worker_id in dict(messages):
                 connection.default_channel.client.ltrim(queue_of(worker_id), 0, _LONGEST_QUEUE - 1)
 
     def delete_queues(self, worker_ids: list[str]) -> None:

@@ -6,16 +6,27 @@ question up until it is retried: going on without it could choose what no replay
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from sqlalchemy import Connection
 
-from orchestrator.errors import IapError, Unreachable, described
+from orchestrator.errors import Busy, IapError, Unreachable, described
 from orchestrator.identity import job_keys
 from orchestrator.prompts.choosing import Prompt
 from orchestrator.selection import advance, fields_read
-from orchestrator.store import calibrations, catalogue, frontier, grids, jobs, runs, selections
-from orchestrator.store.database import Database, lock_catalogue, try_lock_catalogue
+from orchestrator.store import (
+    calibrations,
+    catalogue,
+    demand,
+    frontier,
+    grids,
+    history,
+    jobs,
+    locks,
+    runs,
+    selections,
+)
+from orchestrator.store.database import Database
 from orchestrator.store.frontier import Due
 from orchestrator.store.grades import grade_due
 from orchestrator.store.jobs import NewItem
@@ -23,29 +34,35 @@ from orchestrator.store.runs import Run
 
 log = logging.getLogger(__name__)
 
-_AT_ONCE = 500  # questions of a run; a worker's heartbeat waits for them
+_AT_ONCE = 500  # questions of a run
+_RUNS_AT_ONCE = 50
 
 
-def advance_runs(database: Database) -> None:
-    """Give every growing run the items that its finished ones call for. It waits for nobody."""
-    with database.transaction() as connection:
-        names = frontier.due_runs(connection)
-    for name in names:
-        with _failing_alone(database, name), database.transaction() as connection:
-            if not try_lock_catalogue(connection):
-                return  # What is due stays due, for the next call.
-            _advance(connection, name)
+def advance_runs(database: Database) -> bool:
+    """Give growing runs the items that their finished ones call for, and return whether any moved.
+
+    This waits for nobody. What it passes over stays due, for the next call.
+    """
+    moved = False
+    for name in frontier.due_runs(database, _RUNS_AT_ONCE):
+        with suppress(Busy), _failing_alone(database, name), database.transaction() as connection:
+            if locks.keep_jobs(connection) and locks.try_lock_run(connection, name):
+                moved |= _advance(connection, runs.get_run(connection, name))
+    if moved:
+        demand.settle(database)
+    return moved
 
 
 def catch_up(database: Database, name: str) -> None:
     """Take a run as far as stored results lead."""
     moved = True
-    with _failing_alone(database, name):
+    with suppress(Busy), _failing_alone(database, name):  # Workers will do what is left.
         while moved:
             grade_due(database, name)
             with database.transaction() as connection:
-                lock_catalogue(connection)
-                moved = _advance(connection, name)
+                locks.lock_catalogue(connection, "submitting")
+                moved = _advance(connection, runs.get_locked(connection, name))
+            demand.settle(database)
 
 
 @contextmanager
@@ -58,14 +75,15 @@ def _failing_alone(database: Database, name: str) -> Iterator[None]:
     except Exception as error:
         reason = f"The strategy of run {name} failed: {described(error)}"
         log.warning("%s", reason, exc_info=not isinstance(error, IapError))
-        with database.ledger() as connection:
-            for run in runs.list_runs(connection, name):
+        with database.transaction() as connection:
+            if locks.try_lock_run(connection, name):  # Otherwise it fails again at the next call.
+                run = runs.get_run(connection, name)
                 runs.set_state(connection, run, "paused", reason)
+                history.record(connection, run, "stopped", reason, actor="iapctl")
 
 
-def _advance(connection: Connection, name: str) -> bool:
-    """One step for some of the run's questions. Hold the catalogue's lock."""
-    run = runs.get_run(connection, name)
+def _advance(connection: Connection, run: Run) -> bool:
+    """One step for some of the run's questions. Hold its lock, and keep jobs from being removed."""
     due = frontier.next_due(connection, run.id, _AT_ONCE) if run.state == "active" else []
     if not due:
         return False

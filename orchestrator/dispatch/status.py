@@ -1,16 +1,15 @@
 """The state of the lab's runs and workers at one moment."""
 
-import shlex
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field, replace
 
-from orchestrator.dispatch.sharing import can_serve
-from orchestrator.store import demand, progress, runs, workers
+from orchestrator.dispatch import stalls
+from orchestrator.dispatch.stalls import Problem
+from orchestrator.store import history, locks, progress, runs, workers
 from orchestrator.store.database import Database
+from orchestrator.store.history import Event
 from orchestrator.store.progress import Failure, Unfinished
 from orchestrator.store.runs import Run, RunKind
 from orchestrator.store.workers import Worker
-
-_DEAF_SECONDS = 20
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class RunStatus:
     failed: int
     jobs_per_second: float
     seconds_left: float | None
-    obstacle: str | None  # why no live worker can serve it
+    obstacle: str | None  # why it has work to do and is not getting any done
     refused: bool  # the obstacle is that every worker for its model refuses it
     _: KW_ONLY
     kind: RunKind = "task"
@@ -52,6 +51,9 @@ class Status:
     runs: list[RunStatus]
     workers: list[Worker]
     failures: list[Failure]
+    _: KW_ONLY
+    problems: list[Problem] = field(default_factory=list)  # The lab is healthy if there are none.
+    history: list[Event] = field(default_factory=list)  # given only for a single run
 
 
 @dataclass(frozen=True)
@@ -75,20 +77,33 @@ def queues(status: Status) -> list[Queue]:
     return found
 
 
-def read_status(database: Database, name: str | None = None) -> Status:
-    """Of one run, or of all, newest first."""
+def read_status(database: Database, name: str | None = None, only_active: bool = False) -> Status:
+    """Of one run, or of all, newest first. The active runs are enough to find every problem."""
     with database.snapshot() as connection:
-        found = runs.list_runs(connection) if name is None else [runs.get_run(connection, name)]
+        if name is not None:
+            found = [runs.get_run(connection, name)]
+        else:
+            found = runs.list_active(connection) if only_active else runs.list_runs(connection)
         counts = progress.unfinished(connection, [run.id for run in found])
         live = workers.live_workers(connection)
-        for_server = {one.run_id for one in demand.demands(connection) if one.needs_server}
         with_failures = [run.id for run in found if counts[run.id].failed]
         failures = progress.failures(connection, with_failures) if with_failures else []
-    statuses = [_run_status(run, counts[run.id], live, run.id in for_server) for run in found]
-    return Status(statuses, live, failures)
+        events = [] if name is None else history.events_of(connection, found[0])
+        read_only = progress.is_read_only(connection)
+        holder = locks.catalogue_holder(connection)
+    if read_only:
+        database.close()  # After a failover, new connections may reach the new primary server.
+    # A rate from before a stall says nothing about the time that is left.
+    live = [
+        replace(one, jobs_per_second=0.0) if read_only or stalls.of_worker(one) else one
+        for one in live
+    ]
+    statuses = [_run_status(run, counts[run.id], live, read_only) for run in found]
+    problems = stalls.problems(read_only, holder, live, [run.obstacle for run in statuses])
+    return Status(statuses, live, failures, problems=problems, history=events)
 
 
-def _run_status(run: Run, count: Unfinished, live: list[Worker], needs_server: bool) -> RunStatus:
+def _run_status(run: Run, count: Unfinished, live: list[Worker], read_only: bool) -> RunStatus:
     pending = count.queued + count.running
     if run.error:
         state = "failed"
@@ -104,14 +119,8 @@ def _run_status(run: Run, count: Unfinished, live: list[Worker], needs_server: b
     share = min(1.0, count.running / max(1, sum(worker.jobs for worker in busy)))
     rate = share * sum(worker.jobs_per_second for worker in busy)
 
-    serving = [worker for worker in live if can_serve(worker.serves, run.model.name)]
-    willing = [worker for worker in serving if run.model_id not in worker.refusals]
-    obstacle, refused = None, False
-    if state == "queued" and needs_server and willing:
-        obstacle, refused = _server_obstacle(run, willing)
-        willing = [worker for worker in willing if _can_use_server(worker, run)]
-    if state == "queued" and not obstacle and all(w.deaf_seconds > _DEAF_SECONDS for w in willing):
-        obstacle, refused = _obstacle(run, serving, willing), bool(serving) and not willing
+    is_moving = state in ("queued", "running")
+    obstacle, refused = stalls.of_run(run, count, live, read_only) if is_moving else (None, False)
     return RunStatus(
         name=run.name,
         state=state,
@@ -132,43 +141,4 @@ def _run_status(run: Run, count: Unfinished, live: list[Worker], needs_server: b
         kind=run.kind,
         parent=run.parent,
         error=run.error,
-    )
-
-
-def _can_use_server(worker: Worker, run: Run) -> bool:
-    return worker.server is not None and run.model_id not in worker.server_troubles
-
-
-def _server_obstacle(run: Run, willing: list[Worker]) -> tuple[str | None, bool]:
-    """Why none of these workers can have a server write the run, and whether that is final."""
-    if any(_can_use_server(worker, run) for worker in willing):
-        return None, False
-    troubles = [worker.server_troubles[run.model_id] for worker in willing if worker.server]
-    if not troubles:
-        return (
-            f"No live worker for {run.model.name} has a generation server. Set IAP_GENERATOR_URL "
-            "for the private worker, or start a lab's worker with --generator-url."
-        ), False
-    trouble = max(troubles, key=lambda one: one.passing)
-    if trouble.passing:
-        return f"{trouble.reason} No job is lost, and the run goes on when the server works.", False
-    return f"{trouble.reason} Once that is put right, `iapctl retry {run.name}`.", True
-
-
-def _obstacle(run: Run, serving: list[Worker], willing: list[Worker]) -> str:
-    if willing:
-        return (
-            f"The worker on {willing[0].host} is alive but gets no messages. Check that Redis is "
-            "running and not full, and that IAP_BROKER_URL names the same one on every machine."
-        )
-    if not serving:
-        return (
-            f"No live worker serves {run.model.name}. Start one with "
-            f"`iapctl worker --model {shlex.quote(run.model.name)}`."
-        )
-    worker = serving[0]
-    remedy = "ask for the map again" if run.kind == "token_map" else f"`iapctl retry {run.name}`"
-    return (
-        f"The worker on {worker.host} cannot run {run.model.name}: "
-        f"{worker.refusals[run.model_id]} Once that is put right, {remedy}."
     )

@@ -34,16 +34,19 @@ from orchestrator.spec import JobSettings, check_name
 from orchestrator.store import (
     baselines,
     catalogue,
+    demand,
     exports,
     found_prompts,
+    history,
     imports,
     live_exchange,
     runs,
     scores,
 )
-from orchestrator.store.database import Database, lock_catalogue
+from orchestrator.store.database import Database
 from orchestrator.store.exports import Item
 from orchestrator.store.grades import grade_due
+from orchestrator.store.locks import lock_catalogue
 from orchestrator.store.runs import NewRun, Run
 from orchestrator.store.selections import StrategySpec
 from orchestrator.tasks import Instance, Split
@@ -78,7 +81,7 @@ def import_run(database: Database, folder: Path, name: str | None = None) -> Imp
                 raise ValueError(f"{RESULTS_FILE} does not match its checksum")
             batches = _read(pq.ParquetFile(file), manifest)
             with database.transaction() as connection, imports.refusals_as_value_errors():
-                lock_catalogue(connection)
+                lock_catalogue(connection, "importing")
                 if taken := runs.list_runs(connection, name):
                     _check_repeat(connection, taken[0], manifest, batches)
                     return Imported(taken[0], manifest, repeated=True)
@@ -91,8 +94,10 @@ def import_run(database: Database, folder: Path, name: str | None = None) -> Imp
                 for items in batches:
                     restoring.add(items)
                 imported = restoring.finish()
+                history.record(connection, imported.run, "imported")
     except (OSError, ValueError, TypeError, KeyError, pa.ArrowException) as error:
         raise damaged(folder, str(error).rstrip(".")) from error
+    demand.settle(database)
     grade_due(database, name)
     return imported
 

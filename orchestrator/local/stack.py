@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.errors import IapError
+from orchestrator.errors import IapError, Stopped
 from orchestrator.local import logs
 from orchestrator.local.broker import Redis
 from orchestrator.local.daemon import Daemon
@@ -45,6 +45,7 @@ class PrivateStack:
         # The others may write for months between one command and the next.
         self._rotator = Daemon("rotator", self._home, grace_seconds=1)
         self._may_restart = True
+        self._down = self._home.run / "down"  # It exists from `stop` until the next start.
 
     @property
     def database_url(self) -> str:
@@ -63,16 +64,27 @@ class PrivateStack:
         with self._explaining_failure():
             return self._postgres.program(name)
 
-    def start_servers(self) -> None:
+    def check_not_down(self) -> None:
+        if self._down.exists():
+            raise Stopped(
+                "The private servers were stopped with `iapctl down`. Results and queued jobs are "
+                "kept, and `iapctl up` carries on with them."
+            )
+
+    def start_servers(self, unless_down: bool = False) -> None:
         """Install and start whichever server is not running, and return when both answer."""
-        if self._postgres.is_ready() and self._redis.is_ready() and self._rotator.pid():
+        is_up = self._postgres.is_ready() and self._redis.is_ready() and self._rotator.pid()
+        if is_up and not self._down.exists():
             return
         with self._exclusively():
+            if unless_down:
+                self.check_not_down()
+            self._down.unlink(missing_ok=True)
             self._postgres.start()
             self._redis.start()
             self._start_rotator()
 
-    def start_worker(self) -> None:
+    def start_worker(self, unless_down: bool = False) -> None:
         """Start the worker unless it is running. It may not be ready on return.
 
         One that lacks this command's generation server or plugins is restarted. That happens only
@@ -91,6 +103,8 @@ class PrivateStack:
             **self._server_variables(),
         }
         with self._exclusively():
+            if unless_down:
+                self.check_not_down()
             if may_restart and (lacking := self._lacking()) and self._worker.stop():
                 self._notify(f"Stopped the worker, to give it this command's {lacking}.")
             if not self._worker.pid():
@@ -104,6 +118,7 @@ class PrivateStack:
                 # A deleted home may have left its processes behind. Locking would re-create it.
                 return self._stop_all()
         with self._exclusively():
+            self._down.touch()
             return self._stop_all()
 
     def erase(self) -> None:

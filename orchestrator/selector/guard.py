@@ -11,7 +11,7 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 MOST_BYTES = 2**20  # of a request's body
-HEALTH = "/healthz"
+HEALTH, LIVENESS = "/healthz", "/livez"  # These need no token.
 
 
 def is_loopback(host: str) -> bool:
@@ -42,7 +42,11 @@ class Guard:
             return 403, "This service answers only as localhost or 127.0.0.1. Use one of those."
         if _from_another_site(scope["method"], headers):
             return 403, "Pages of other origins may not use this service. Call it directly."
-        if self._token and scope["path"] != HEALTH and not _holds(headers, self._token):
+        if (
+            self._token
+            and scope["path"] not in (HEALTH, LIVENESS)
+            and not _holds(headers, self._token)
+        ):
             return 401, "The token is missing or wrong. Send `Authorization: Bearer TOKEN`."
         if "transfer-encoding" in headers:
             return 411, "The request's length is not stated. Send it with a Content-Length."

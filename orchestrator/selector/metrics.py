@@ -2,23 +2,40 @@
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, Gauge, generate_latest
 
-from orchestrator.dispatch.status import RunStatus, read_status
+from orchestrator.dispatch.stalls import KINDS
+from orchestrator.dispatch.status import RunStatus
+from orchestrator.errors import Unreachable
+from orchestrator.lab import Lab
+from orchestrator.services.health import assess
 from orchestrator.store import progress
-from orchestrator.store.database import Database
 from orchestrator.store.workers import Worker
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
 
 
-def render(database: Database) -> bytes:
+def render(lab: Lab) -> bytes:
+    """While Postgres does not answer, that problem is all that there is to report."""
     registry = CollectorRegistry()
-    status = read_status(database)
-    _add_runs(registry, status.runs)
-    _add_workers(registry, status.workers)
-    size = Gauge("iapctl_database_bytes", "The database's size on disk.", registry=registry)
-    with database.snapshot() as connection:
-        size.set(progress.database_bytes(connection))
+    try:
+        status = assess(lab)
+        with lab.database.snapshot() as connection:
+            size = progress.database_bytes(connection)
+    except Unreachable:
+        _add_problems(registry, ["postgres"])
+    else:
+        _add_problems(registry, [problem.name for problem in status.problems])
+        _add_runs(registry, status.runs)
+        _add_workers(registry, status.workers)
+        Gauge("iapctl_database_bytes", "The database's size on disk.", registry=registry).set(size)
     return generate_latest(registry)
+
+
+def _add_problems(registry: CollectorRegistry, kinds: list[str]) -> None:
+    healthy = Gauge("iapctl_healthy", "1 unless the lab has a problem.", registry=registry)
+    healthy.set(not kinds)
+    problems = Gauge("iapctl_problems", "What stalls the lab.", ["kind"], registry=registry)
+    for kind in KINDS:
+        problems.labels(kind).set(kinds.count(kind))
 
 
 def _add_runs(registry: CollectorRegistry, runs: list[RunStatus]) -> None:
@@ -26,7 +43,7 @@ def _add_runs(registry: CollectorRegistry, runs: list[RunStatus]) -> None:
     labels = ("owner", "model", "state")
     by_state = Gauge("iapctl_runs", "Runs.", labels, registry=registry)
     items = Gauge("iapctl_items", "Runs' items.", labels, registry=registry)
-    blocked = Gauge("iapctl_blocked_runs", "Runs that no live worker can serve.", registry=registry)
+    blocked = Gauge("iapctl_blocked_runs", "Runs that are getting no work done.", registry=registry)
     blocked.set(sum(run.obstacle is not None for run in runs))
     for run in runs:
         by_state.labels(run.owner, run.model, run.state).inc()

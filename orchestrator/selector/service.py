@@ -6,13 +6,16 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi_offline import FastAPIOffline
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-from orchestrator.errors import IapError
+from orchestrator.errors import Busy, IapError
 from orchestrator.lab import Lab
 from orchestrator.selector import flow_routes, material_routes, metrics, routes
-from orchestrator.selector.guard import HEALTH, Guard, is_loopback
+from orchestrator.selector.guard import HEALTH, LIVENESS, Guard, is_loopback
 from orchestrator.selector.pages.problems import status_of
 from orchestrator.selector.pages.site import add_pages
+from orchestrator.services.health import assess
+from orchestrator.store.database import OVER_HTTP
 
 
 def create_app(lab: Lab, host: str = "127.0.0.1") -> FastAPI:
@@ -31,6 +34,7 @@ def create_app(lab: Lab, host: str = "127.0.0.1") -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None},
     )
     app.state.lab = lab
+    app.add_middleware(_OverHttp)
     app.add_middleware(Guard, token=token, loopback=loopback)
     app.add_exception_handler(IapError, _refused)
     app.add_exception_handler(RequestValidationError, _malformed)
@@ -40,23 +44,56 @@ def create_app(lab: Lab, host: str = "127.0.0.1") -> FastAPI:
 
     @app.get(HEALTH, tags=["operation"])
     def health() -> JSONResponse:
-        """Whether the service can use its database. It needs no token, and so says no more."""
+        """Whether the lab is doing its work: 503 if `iapctl doctor` would find a problem with it.
+
+        It needs no token, and so gives only the kinds of problem. `iapctl status` describes them.
+        """
+        try:
+            kinds = sorted({problem.name for problem in assess(lab, only_active=True).problems})
+        except IapError:
+            kinds = ["postgres"]
+        return JSONResponse({"ok": False, "problems": kinds}, 503) if kinds else _ok()
+
+    @app.get(LIVENESS, tags=["operation"])
+    def liveness() -> JSONResponse:
+        """Whether this service answers and can read its database, whatever the workers do."""
         try:
             with lab.database.snapshot():
-                return JSONResponse({"ok": True})
+                return _ok()
         except IapError:
             return JSONResponse({"ok": False}, 503)
 
     @app.get("/metrics", tags=["operation"], response_class=Response)
     def prometheus() -> Response:
         """The lab's state in Prometheus's text format."""
-        return Response(metrics.render(lab.database), media_type=metrics.CONTENT_TYPE)
+        return Response(metrics.render(lab), media_type=metrics.CONTENT_TYPE)
 
     return app
 
 
+class _OverHttp:
+    """Marks all that a request does, so that it never waits long for a lock."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        earlier = OVER_HTTP.set(True)
+        try:
+            await self._app(scope, receive, send)
+        finally:
+            OVER_HTTP.reset(earlier)
+
+
+def _ok() -> JSONResponse:
+    return JSONResponse({"ok": True})
+
+
 def _refused(request: Request, error: Exception) -> Response:
-    return _problem(status_of(error), str(error))
+    response = _problem(status_of(error), str(error))
+    if isinstance(error, Busy):
+        response.headers["Retry-After"] = "5"
+    return response
 
 
 def _malformed(request: Request, error: Exception) -> Response:

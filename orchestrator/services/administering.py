@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from orchestrator.lab import Lab
+from orchestrator.services import submitting
 from orchestrator.spec import RunSpec
 from orchestrator.store import backup, libpq, pruning, roles, runs, schema
 
@@ -26,9 +27,9 @@ def prune(lab: Lab, unused: list[pruning.Unused]) -> int:
 
 
 def set_priority(lab: Lab, name: str, priority: int) -> None:
-    checked = RunSpec("", priority=priority).priority
-    with lab.database.ledger() as connection:
-        runs.set_priority(connection, runs.get_run(connection, name), checked)
+    RunSpec("", priority=priority)  # This checks it.
+    with lab.database.transaction() as connection:
+        submitting.prioritise(connection, runs.get_locked(connection, name), priority)
 
 
 def admit_analyst(lab: Lab, name: str, new_password: bool) -> str | None:

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 
 from orchestrator.dispatch.dispatcher import reconcile
 from orchestrator.dispatch.status import Status, read_status
-from orchestrator.errors import IapError, Unreachable
+from orchestrator.errors import IapError, Stopped, Unreachable
 from orchestrator.lab import Lab
 from orchestrator.store.grades import grade_due
 
@@ -20,7 +20,7 @@ def follow(lab: Lab, name: str, patience: float) -> Iterator[Status]:
     """Yield a run's status until nothing more will happen to it.
 
     While a server is away or no worker serves the run, say so. After `patience` seconds of that,
-    give up with an error; the run stays queued.
+    give up with an error; the run stays queued. After `iapctl down`, give up at once.
     """
     status = _first_status(lab, name, patience)
     started = tended = time.monotonic() - _TEND_SECONDS
@@ -33,7 +33,7 @@ def follow(lab: Lab, name: str, patience: float) -> Iterator[Status]:
         try:
             if now - tended >= _TEND_SECONDS:
                 tended = now
-                lab.start_private_parts()
+                lab.start_private_parts(unless_down=True)
                 lab.broker.check()
                 with _saying_if_slow(lab):
                     reconcile(lab.database, lab.broker)
@@ -43,10 +43,13 @@ def follow(lab: Lab, name: str, patience: float) -> Iterator[Status]:
             with _saying_if_slow(lab):
                 status = read_status(lab.database, name)
         except Unreachable as error:
+            _check_not_down(lab, name)
             server_trouble = str(error)
             time.sleep(1)
 
         run = status.runs[0]
+        if run.moving:
+            _check_not_down(lab, name)
         obstacle = server_trouble or run.obstacle
         if obstacle is None or not run.moving:
             blocked_since, told = None, None
@@ -69,6 +72,14 @@ def follow(lab: Lab, name: str, patience: float) -> Iterator[Status]:
     yield status
 
 
+def _check_not_down(lab: Lab, name: str) -> None:
+    try:
+        if lab.private:
+            lab.private.check_not_down()
+    except Stopped as error:
+        raise Stopped(f"{error} `iapctl wait {name}` does that too, and follows the run.") from None
+
+
 def _first_status(lab: Lab, name: str, patience: float) -> Status:
     """Postgres has answered once by now, so its URL is right and an outage is worth waiting out."""
     database, deadline = lab.database, time.monotonic() + patience
@@ -78,6 +89,7 @@ def _first_status(lab: Lab, name: str, patience: float) -> Status:
             with _saying_if_slow(lab):
                 return read_status(database, name)
         except Unreachable as error:
+            _check_not_down(lab, name)
             if time.monotonic() >= deadline:
                 raise
             if not told:

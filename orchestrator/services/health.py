@@ -6,7 +6,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from orchestrator.dispatch.status import read_status
+from orchestrator.dispatch.stalls import Problem
+from orchestrator.dispatch.status import Status, read_status
 from orchestrator.errors import IapError
 from orchestrator.lab import Lab
 from orchestrator.local.daemon import has_ended
@@ -54,8 +55,17 @@ def bring_up(lab: Lab) -> None:
         time.sleep(0.1)
 
 
+def assess(lab: Lab, run: str | None = None, only_active: bool = False) -> Status:
+    """The lab's state, with all its problems. Everything that shows the lab's health asks this."""
+    status = read_status(lab.database, run, only_active)
+    return replace(status, problems=status.problems + _full_disk(lab))
+
+
 def examine(lab: Lab, local_worker: bool = False) -> Health:
-    """Nothing is started. With `local_worker`, a worker must be alive on this host."""
+    """Check this machine's own way to the servers, and then `assess` the lab. Nothing is started.
+
+    With `local_worker`, the only question about the lab is whether this host has a live worker.
+    """
     health = Health(
         private=lab.private is not None,
         database_url=_shown(lambda: lab.database_url),
@@ -73,37 +83,32 @@ def examine(lab: Lab, local_worker: bool = False) -> Health:
     problem = gpu_problem() if lab.private or local_worker else None
     cards = [Check("gpu", False, problem)] if problem else []
     if any(check.name != "worker" for check in stopped):
-        return replace(health, checks=stopped + _full_disk(lab) + cards)
+        return replace(health, checks=stopped + _failed(_full_disk(lab)) + cards)
 
     checks = [
         _attempt("postgres", lambda: lab.database, str(health.database_url)),
         _attempt("redis", lambda: lab.broker.check(), str(health.broker_url)),
-        *_full_disk(lab),
         *cards,
     ]
     if not checks[0].ok:
-        return replace(health, checks=checks)
-    status = read_status(lab.database)
+        return replace(health, checks=checks + _failed(_full_disk(lab)))
+    status = assess(lab, only_active=True)
     live = [worker for worker in status.workers if not _has_died_here(worker)]
-    obstacles = [run.obstacle for run in status.runs if run.obstacle]
     if local_worker:
         here = sum(worker.host == socket.gethostname() for worker in live)
         checks.append(Check("worker", here > 0, f"{here} alive on this host"))
-    else:
-        detail = obstacles[0] if obstacles else f"{len(live)} alive"
-        checks += stopped or [Check("worker", not obstacles, detail)]
-        checks += _generation_servers(live)
-    return replace(health, checks=checks, workers=live)
+        return replace(health, checks=checks, workers=live)
+    failed = stopped + _failed(status.problems)
+    # A submitter may be unable to reach the generation servers, so the workers' word is taken.
+    servers = dict.fromkeys(worker.server for worker in live if worker.server)
+    passed = [Check("worker", True, f"{len(live)} alive")]
+    passed += [Check("generator", True, server) for server in servers]
+    checks += [one for one in passed if all(one.name != other.name for other in failed)]
+    return replace(health, checks=checks + failed, workers=live)
 
 
-def _generation_servers(live: list[Worker]) -> list[Check]:
-    """As the workers last found them. A submitter may be unable to reach them itself."""
-    found: dict[str, Check] = {}
-    for worker in sorted(live, key=lambda one: bool(one.server_troubles)):
-        if worker.server:
-            reasons = " ".join(trouble.reason for trouble in worker.server_troubles.values())
-            found[worker.server] = Check("generator", not reasons, reasons or worker.server)
-    return list(found.values())
+def _failed(problems: list[Problem]) -> list[Check]:
+    return [Check(problem.name, False, problem.detail) for problem in problems]
 
 
 def _shown(url: Callable[[], str]) -> str | None:
@@ -113,14 +118,14 @@ def _shown(url: Callable[[], str]) -> str | None:
         return None  # There is no telling where its password is.
 
 
-def _full_disk(lab: Lab) -> list[Check]:
+def _full_disk(lab: Lab) -> list[Problem]:
     """Only the private database's disk can be seen from here."""
     data = lab.settings.home / "postgres"
     if not lab.private or not data.exists():
         return []
     free = shutil.disk_usage(data).free
     detail = f"{data} has {free / 1e6:,.0f} MB left. Make room: a full disk stops Postgres."
-    return [Check("disk", False, detail)] if free < _LEAST_FREE_BYTES else []
+    return [Problem("disk", detail)] if free < _LEAST_FREE_BYTES else []
 
 
 def _attempt(name: str, action: Callable[[], object], detail: str) -> Check:

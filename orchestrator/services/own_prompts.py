@@ -10,7 +10,8 @@ from orchestrator.errors import IapError
 from orchestrator.prompts.choosing import MOST_PROMPTS, SHIPPED_SETS, Prompt, choose_prompts
 from orchestrator.prompts.texts import MAX_PROMPT, clean_text
 from orchestrator.store import catalogue, own_prompts
-from orchestrator.store.database import Database, lock_catalogue
+from orchestrator.store.database import Database
+from orchestrator.store.locks import lock_catalogue
 
 _NAME = re.compile(r"[^\W\d_][\w-]{0,39}")  # never to be taken for an id or a range
 
@@ -69,7 +70,7 @@ def add_prompts(
     ]
     group = _checked_name(group, "group") if group else None
     with database.transaction() as connection:
-        lock_catalogue(connection)
+        lock_catalogue(connection, "adding prompts")
         if group in list_sets(connection):
             raise IapError(f"{group!r} names a set of prompts. Give the group another name.")
         old = {prompt.id for prompt in catalogue.list_prompts(connection)}
@@ -93,7 +94,7 @@ def save_set(database: Database, name: str, wanted: str) -> PromptSet:
     """Name some prompts, in place of any set of that name. Runs keep the prompts they had."""
     name = _checked_name(name, "set")
     with database.transaction() as connection:
-        lock_catalogue(connection)
+        lock_catalogue(connection, "adding prompts")
         if name in SHIPPED_SETS or any(p.group == name for p in catalogue.list_prompts(connection)):
             raise IapError(f"{name!r} names a group or a built-in set. Give the set another name.")
         prompt_ids = [prompt.id for prompt in find_prompts(connection, wanted)]

@@ -11,7 +11,8 @@ from orchestrator.errors import IapError, NotFound
 from orchestrator.lab import Lab
 from orchestrator.services.task_rows import read_rows
 from orchestrator.store import own_tasks as store
-from orchestrator.store.database import Database, lock_catalogue
+from orchestrator.store.database import Database
+from orchestrator.store.locks import lock_catalogue
 from orchestrator.store.own_tasks import OwnSplit
 from orchestrator.tasks import TASK_NAMES, Instance, Split, describe_tasks, load_split
 from orchestrator.tasks.builtin import no_such_split
@@ -138,7 +139,7 @@ def add_task(database: Database, content: TaskFile, file: str, owner: str) -> Ad
     check_task_name(task)
     wanted = {(one.name, one.version, one.name == content.default_split) for one in content.splits}
     with database.transaction() as connection:
-        lock_catalogue(connection)
+        lock_catalogue(connection, "adding a task")
         versions: dict[int, list[OwnSplit]] = {}
         for split in store.list_splits(connection, task):
             versions.setdefault(split.number, []).append(split)

@@ -31,7 +31,7 @@ from orchestrator.tasks import Instance, Split, sample
 class Plan:
     name: str | None
     owner: str
-    priority: int
+    priority: int | None  # None leaves a stored run's priority as it is.
     seed: int
     split: Split | None  # None for a question that belongs to no task
     instances: Sequence[Instance]

@@ -15,11 +15,11 @@ from orchestrator.prompts.choosing import Prompt
 from orchestrator.services.own_tasks import MARKS_KEPT_SINCE, find_split, reduced_labels
 from orchestrator.services.rereading import reread
 from orchestrator.spec import check_name
-from orchestrator.store import catalogue, exports, grades, jobs, own_tasks, runs
+from orchestrator.store import catalogue, demand, exports, grades, history, jobs, own_tasks, runs
 from orchestrator.store import rescoring as store
 from orchestrator.store.baselines import list_baselines
-from orchestrator.store.database import lock_catalogue
 from orchestrator.store.jobs import NewItem
+from orchestrator.store.locks import lock_catalogue
 from orchestrator.store.rescoring import StoredItem
 from orchestrator.store.runs import NewRun, Run
 from orchestrator.tasks import Instance, Split
@@ -123,7 +123,7 @@ def submit_rescore(lab: Lab, plan: Rescore, name: str | None = None) -> Run:
     """Store the whole run or none of it. The old run is left as it is."""
     source = plan.source
     with lab.database.transaction() as connection:
-        lock_catalogue(connection)
+        lock_catalogue(connection, "rescoring")
         if runs.get_run(connection, source.name).id != source.id:
             raise IapError(f"Run {source.name!r} was replaced meanwhile. Rescore it again.")
         name = name or runs.unused_name(connection, f"{source.name[:80]}-rescored")
@@ -159,7 +159,9 @@ def submit_rescore(lab: Lab, plan: Rescore, name: str | None = None) -> Run:
             if (answer := plan.answers.get(item.position)) not in (None, item.answer)
         }
         store.record(connection, run.id, source.id, RECOGNISER_VERSION, readings)
+        history.record(connection, run, "rescored", f"from {source.name}")
         run = runs.get_run(connection, name)
+    demand.settle(lab.database)
     grades.grade_due(lab.database, name)
     return run
 

@@ -17,7 +17,8 @@ from orchestrator.services.user_tables import (
 from orchestrator.spec import is_score_name
 from orchestrator.store import readonly, runs
 from orchestrator.store import scores as store
-from orchestrator.store.database import Database, lock_catalogue
+from orchestrator.store.database import Database
+from orchestrator.store.locks import lock_catalogue
 from orchestrator.store.runs import Run
 from orchestrator.store.scores import StoredScore as StoredScore
 from orchestrator.tasks.files.table import Cells, FileProblem, quoted
@@ -71,7 +72,7 @@ def list_scores(database: Database, run: str) -> list[StoredScore]:
 
 def delete(database: Database, run: str, name: str) -> None:
     with database.transaction() as connection:
-        lock_catalogue(connection)
+        lock_catalogue(connection, "scoring")
         own = runs.get_run(connection, run).scores
         if name not in own:
             raise NotFound(
@@ -115,7 +116,7 @@ def _store(
         positions = store.item_positions(connection, run)
     values = _by_position(table, run, positions)  # This takes a while, and needs no lock.
     with database.transaction() as connection:
-        lock_catalogue(connection)
+        lock_catalogue(connection, "scoring")
         now = runs.get_run(connection, run_name)
         if now.id != run.id:
             raise IapError(f"Run {run_name!r} was replaced meanwhile. Add the score again.")

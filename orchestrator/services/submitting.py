@@ -12,10 +12,22 @@ from orchestrator.lab import Lab
 from orchestrator.services import managing
 from orchestrator.services.planning import Plan, plan_run
 from orchestrator.spec import RunSpec
-from orchestrator.store import baselines, catalogue, frontier, jobs, measuring, runs, selections
-from orchestrator.store.database import Database, lock_catalogue, lock_ledger
+from orchestrator.store import (
+    baselines,
+    catalogue,
+    demand,
+    frontier,
+    history,
+    jobs,
+    measuring,
+    runs,
+    selections,
+    workers,
+)
+from orchestrator.store.database import Database
 from orchestrator.store.grades import grade_due
 from orchestrator.store.jobs import NewItem, Reuse
+from orchestrator.store.locks import lock_catalogue
 from orchestrator.store.runs import NewRun, Run
 
 
@@ -46,9 +58,10 @@ def preview(database: Database, plan: Plan) -> Reuse:
         return jobs.count_reuse(connection, plan.keys)
 
 
-def check_name_is_free(database: Database, plan: Plan) -> None:
+def check_name_is_free(database: Database, plan: Plan) -> Run | None:
+    """Raises if another run has the plan's name. Returns the stored run that the plan resumes."""
     with database.snapshot() as connection:
-        _same_run(connection, plan)
+        return _same_run(connection, plan)
 
 
 def submit(database: Database, plan: Plan) -> Submission:
@@ -58,13 +71,18 @@ def submit(database: Database, plan: Plan) -> Submission:
     """
     keys = plan.keys  # Hashing takes a while, and needs no lock.
     with database.transaction() as connection:
-        lock_catalogue(connection)
+        lock_catalogue(connection, "submitting")
         reuse = jobs.count_reuse(connection, keys)
         earlier = _same_run(connection, plan)
         run = earlier or create(connection, plan)
-        activate(connection, run, plan.priority)
+        if earlier:
+            activate(connection, run, plan.priority)
+        else:
+            jobs.requeue_failed(connection, run.id)
         if plan.measures.keys() - run.measures.keys():
             measuring.add_to_run(connection, run.id, {**plan.measures, **run.measures})
+    workers.forget_refusals(database, run.model_id)
+    demand.settle(database)
     grade_due(database, run.name)
     if plan.live:
         sequential.catch_up(database, run.name)
@@ -72,12 +90,26 @@ def submit(database: Database, plan: Plan) -> Submission:
         return Submission(runs.get_run(connection, run.name), reuse, resumed=earlier is not None)
 
 
-def activate(connection: Connection, run: Run, priority: int) -> None:
-    """As submitting a run again does: its failed jobs are queued too. Takes the ledger's lock."""
-    lock_ledger(connection)
+def activate(connection: Connection, run: Run, priority: int | None) -> None:
+    """Submit a stored run again, with its failed jobs. Hold the catalogue's lock.
+
+    The run keeps its owner, and also its priority unless another is given.
+    """
+    run = runs.get_locked(connection, run.name)
+    history.record(
+        connection, run, "resubmitted", None if run.state == "active" else f"was {run.state}"
+    )
     runs.set_state(connection, run, "active")
-    runs.set_priority(connection, run, priority)
+    if priority is not None:
+        prioritise(connection, run, priority)
     jobs.requeue_failed(connection, run.id)
+
+
+def prioritise(connection: Connection, run: Run, priority: int) -> None:
+    """Hold the run's lock."""
+    if priority != run.priority:
+        runs.set_priority(connection, run, priority)
+        history.record(connection, run, "prioritised", f"from {run.priority} to {priority}")
 
 
 def create(connection: Connection, plan: Plan) -> Run:
@@ -104,6 +136,8 @@ def create(connection: Connection, plan: Plan) -> Run:
         **{name: getattr(plan, name) for name in alike},
     )
     run, keys, first = runs.create_run(connection, new), iter(plan.keys), plan.first_candidates
+    if run.parent is None:  # A carrier comes and goes with nobody's help.
+        history.record(connection, run, "submitted", actor=run.owner)
     texts = repeat(None) if plan.rationales is None else iter(plan.rationales)
     starts = range(0, len(stored) * len(run.candidates), len(run.candidates))
     items = [

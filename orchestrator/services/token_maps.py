@@ -1,6 +1,6 @@
 """Asking a worker for a stored job's token map.
 
-A request travels as an urgent run of one item, its carrier, which is deleted as the map is stored.
+A request travels as an urgent run of one item, its carrier. That is deleted when its job ends.
 """
 
 import hashlib
@@ -13,11 +13,12 @@ from sqlalchemy import Connection
 
 from orchestrator.dispatch.dispatcher import reconcile
 from orchestrator.dispatch.status import read_status
-from orchestrator.errors import IapError, NotFound
+from orchestrator.errors import IapError, NotFound, Stopped
 from orchestrator.lab import Lab
-from orchestrator.store import jobs, runs, token_maps
-from orchestrator.store.database import Database, lock_catalogue, lock_ledger
+from orchestrator.store import jobs, runs, token_maps, workers
+from orchestrator.store.database import Database
 from orchestrator.store.jobs import NewItem
+from orchestrator.store.locks import lock_catalogue, lock_run
 from orchestrator.store.runs import NewRun
 from orchestrator.store.token_maps import MappedJob
 
@@ -63,12 +64,12 @@ def request(lab: Lab, job_id: int, run: str | None = None, *, retry: bool = Fals
     with lab.database.snapshot() as connection:
         mapped = token_maps.get_mappable(connection, job_id, run)
     lab.broker.check()
-    with lab.database.transaction() as connection:
-        lock_catalogue(connection)
-        if retry or before.state == "absent":
+    if retry or before.state == "absent":
+        with lab.database.transaction() as connection:
+            lock_catalogue(connection, "asking for a map")
             _queue(connection, mapped, lab.settings.user, retry)
-        lock_ledger(connection)
-        token_maps.drop_spent_carriers(connection)
+    if retry:
+        workers.forget_refusals(lab.database, mapped.model_id)
     if retry or before.state != "failed":
         lab.start_private_parts()
         reconcile(lab.database, lab.broker)
@@ -86,6 +87,8 @@ def wait(lab: Lab, job_ids: Sequence[int], run: str, patience: float) -> None:
             request(lab, job_id, run, retry=True)
         for job_id in pending:
             _await(lab, job_id, run, patience)
+    except Stopped:
+        raise
     except IapError:
         _withdraw(lab.database, pending)
         raise
@@ -103,15 +106,16 @@ def _await(lab: Lab, job_id: int, run: str, patience: float) -> None:
             raise IapError(f"A token map needs a worker. {found.reason}")
         if found.state == "absent" or now - tended >= _TEND_SECONDS:
             tended = now
+            lab.start_private_parts(unless_down=True)
             request(lab, job_id, run)
         time.sleep(_POLL_SECONDS)
 
 
 def _queue(connection: Connection, mapped: MappedJob, owner: str, retry: bool) -> None:
-    """Hold the catalogue's lock. The ledger's keeps a worker from ending the carrier meanwhile."""
-    lock_ledger(connection)
+    """Hold the catalogue's lock. The run's keeps a worker from deleting the carrier meanwhile."""
     parent = str(mapped.job_id)
-    if carrier := runs.find_carrier(connection, "token_map", parent):
+    carrier = runs.find_carrier(connection, "token_map", parent)
+    if carrier and lock_run(connection, carrier.id):
         runs.set_state(connection, carrier, "active")
     else:
         name = runs.carrier_name("token_map", parent)

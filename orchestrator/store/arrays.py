@@ -1,9 +1,9 @@
-"""Flows in Postgres's binary COPY format, which is ten times faster than text for `real[]`."""
+"""Flows and tokens in Postgres's binary COPY format, which is ten times faster than text."""
 
 import io
 import struct
-from collections.abc import Callable, Iterable
-from typing import Literal
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,25 +15,53 @@ Flows = NDArray[np.float32]
 
 _HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 _TRAILER = b"\xff\xff"
-_REAL = 700  # the type's oid
+_REAL, _INTEGER = 700, 23  # the types' oids
+_NULL = struct.pack(">i", -1)
+_JSONB_VERSION = b"\1"
 _ELEMENT = np.dtype([("size", ">i4"), ("value", ">f4")])
 _ARRAY_HEADER = struct.Struct(">6i")  # bytes, dimensions, nulls, type, length, first index
 
 
+class Text(NamedTuple):
+    """A row of the table `texts`."""
+
+    job_id: int
+    token_ids: Sequence[int]
+    token_logprobs: Sequence[float | None]
+    output: str
+    rationale_length: int
+    top_tokens: str | None  # as JSON
+
+
 def write_flows(connection: Connection, jobs: Iterable[tuple[int, Flows]]) -> None:
     """Store each job's log-odds flows [L, H, 3], and their means by layer."""
-    data = [_HEADER]
+    data = []
     for job_id, flows in jobs:
         data.append(struct.pack(">hiqii", 8, 8, job_id, 4, flows.shape[1]))
         for table in (flows.mean(axis=1, dtype=np.float64), flows.reshape(-1, 3)):
             data += map(_array, table.T)
+    columns = "job_id, heads, layer_qp, layer_qr, layer_pr, head_qp, head_qr, head_pr"
+    _copy(connection, f"flows ({columns})", data)
+
+
+def write_texts(connection: Connection, texts: Iterable[Text]) -> None:
+    data = []
+    for one in texts:
+        data += [
+            struct.pack(">hiq", len(one), 8, one.job_id),
+            _words(np.array(one.token_ids, ">i4"), _INTEGER),
+            _logprobs(one.token_logprobs),
+            _field(one.output.encode()),
+            struct.pack(">ii", 4, one.rationale_length),
+            _field(_JSONB_VERSION + one.top_tokens.encode()) if one.top_tokens else _NULL,
+        ]
+    _copy(connection, f"texts ({', '.join(Text._fields)})", data)
+
+
+def _copy(connection: Connection, target: str, rows: list[bytes]) -> None:
+    sent = io.BytesIO(b"".join([_HEADER, *rows, _TRAILER]))
     with driver_cursor(connection) as cursor:
-        cursor.copy_expert(
-            "COPY ledger.flows (job_id, heads, layer_qp, layer_qr, layer_pr, head_qp, head_qr, "
-            "head_pr) FROM STDIN (FORMAT binary)",
-            io.BytesIO(b"".join([*data, _TRAILER])),
-            size=2**20,
-        )
+        cursor.copy_expert(f"COPY ledger.{target} FROM STDIN (FORMAT binary)", sent, size=2**20)
 
 
 def read_flows(
@@ -58,10 +86,30 @@ def from_binary(sent: bytes) -> NDArray[np.float32]:
 
 
 def _array(values: NDArray[np.floating]) -> bytes:
-    elements = np.empty(len(values), _ELEMENT)
-    elements["size"], elements["value"] = 4, values
-    size = _ARRAY_HEADER.size - 4 + elements.nbytes
-    return _ARRAY_HEADER.pack(size, 1, 0, _REAL, len(values), 1) + elements.tobytes()
+    return _words(values.astype(">f4"), _REAL)
+
+
+def _logprobs(values: Sequence[float | None]) -> bytes:
+    reals = np.array(values, ">f4")  # None becomes NaN.
+    missing = ~np.isfinite(reals)
+    if any(values[place] is not None for place in missing.nonzero()[0]):
+        raise ValueError("A token's log-probability is not a finite number.")
+    return _words(reals, _REAL, missing)
+
+
+def _words(values: NDArray[Any], oid: int, missing: NDArray[np.bool] | None = None) -> bytes:
+    """An array of big-endian values of 4 bytes. Each follows its size, which is -1 for a NULL."""
+    words = np.empty((len(values), 2), ">i4")
+    words[:, 0], words[:, 1] = 4, values.view(">i4")
+    if missing is not None and missing.any():
+        words[missing, 0] = -1
+        words = np.delete(words, 2 * missing.nonzero()[0] + 1)
+    size = _ARRAY_HEADER.size - 4 + words.nbytes
+    return _ARRAY_HEADER.pack(size, 1, 0, oid, len(values), 1) + words.tobytes()
+
+
+def _field(value: bytes) -> bytes:
+    return struct.pack(">i", len(value)) + value
 
 
 class _Rows:

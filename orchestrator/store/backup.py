@@ -11,7 +11,8 @@ from sqlalchemy import Connection
 
 from orchestrator.errors import IapError
 from orchestrator.store import libpq, schema
-from orchestrator.store.database import Database, lock_catalogue, lock_ledger, lock_schema, run
+from orchestrator.store.database import Database, run
+from orchestrator.store.locks import lock_schema
 
 Finder = Callable[[str], Path]  # from a program's name to the program
 
@@ -71,8 +72,7 @@ def restore(database: Database, path: Path, find: Finder, replace: bool = False)
     target, environment = _connection(database)
     load = [str(find("psql")), *target, "--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1"]
     with database.transaction() as guard:
-        for lock in (lock_schema, lock_catalogue, lock_ledger):
-            lock(guard)
+        lock_schema(guard)
         run(guard, "SET LOCAL idle_in_transaction_session_timeout = 0")
         # In another transaction: the guard's would keep the tables that it read from being dropped.
         with database.snapshot() as connection:

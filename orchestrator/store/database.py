@@ -1,26 +1,43 @@
-"""Connections, transactions and the locks that order them."""
+"""Connections and transactions, and what their failures mean to a user."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any
 
 import psycopg2
-from sqlalchemy import Connection, CursorResult, create_engine, make_url, text
+from sqlalchemy import Connection, CursorResult, Row, create_engine, make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
 
-from orchestrator.errors import IapError, Unreachable
+from orchestrator.errors import Busy, IapError, Unreachable
 from orchestrator.prompts.texts import UNSTORABLE
 from orchestrator.urls import masked
 
-_LEDGER_LOCK, _CATALOGUE_LOCK, _SCHEMA_LOCK = range(0x1A9C71_00, 0x1A9C71_03)
-# A process that freezes inside a transaction holds its locks for no longer than this.
-_FROZEN_SECONDS = 10
+# The HTTP service sets this for each request. Such a caller is refused, and not kept waiting.
+OVER_HTTP = ContextVar("OVER_HTTP", default=False)
+READ_ONLY = (
+    "is read-only, so nothing can be stored. After a failover, promote it or point "
+    "IAP_DATABASE_URL at the primary server. Otherwise turn default_transaction_read_only off."
+)
 _LOST = (
     psycopg2.OperationalError,
     psycopg2.InterfaceError,
     psycopg2.errors.IdleInTransactionSessionTimeout,
 )
+# One for each thread of the HTTP service, so that requests that wait leave some for the others.
+_MOST_CONNECTIONS = 40
+# The ledger's functions look up a few rows by their keys, in tables whose sizes change quickly.
+# These settings keep their cached plans to the indexes, whatever the planner believes of the sizes.
+BY_INDEX = """
+    SET LOCAL jit = off; SET LOCAL plan_cache_mode = force_generic_plan;
+    SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;
+    SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off;
+"""
+# If a crash undoes one of these statements, it is simply made again, so none waits for the disk.
+_BRIEF = f"{BY_INDEX} SET LOCAL synchronous_commit = off; SET LOCAL lock_timeout = '5s';"
 _CONNECTION = {
     "application_name": "iapctl",
     "client_encoding": "utf8",
@@ -32,8 +49,16 @@ _CONNECTION = {
 }
 
 
+@dataclass(frozen=True)
+class Caller:
+    """On whose behalf a process uses the database. `notify` gets a line if it has to wait."""
+
+    user: str = "unknown"
+    notify: Callable[[str], None] = lambda line: None
+
+
 class Database:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, caller: Caller | None = None) -> None:
         try:
             parsed = make_url(url)
         except (ArgumentError, ValueError):
@@ -53,7 +78,10 @@ class Database:
             parsed.set(drivername="postgresql+psycopg2"),
             connect_args={name: v for name, v in _CONNECTION.items() if name not in parsed.query},
             pool_pre_ping=True,
+            pool_size=5,
+            max_overflow=_MOST_CONNECTIONS - 5,
             hide_parameters=True,
+            execution_options={"caller": caller or Caller()},
         )
 
     def close(self) -> None:
@@ -61,22 +89,19 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
-        try:
-            with self._engine.begin() as connection:
-                yield connection
-        except (DBAPIError, psycopg2.Error) as error:
-            cause = error.orig if isinstance(error, DBAPIError) else error
-            lines = str(cause).strip().splitlines() or [type(cause).__name__]
-            if isinstance(cause, psycopg2.errors.InsufficientPrivilege):
-                raise IapError(
-                    f"Postgres refused: {lines[0]}. Use a role that may, in IAP_DATABASE_URL."
-                ) from error
-            if isinstance(cause, _LOST) or getattr(error, "connection_invalidated", False):
-                raise Unreachable(
-                    f"Cannot use Postgres at {masked(self.url)}: {lines[0]}. Check that it is "
-                    "running and that IAP_DATABASE_URL is right; `iapctl doctor` tests both."
-                ) from error
-            raise
+        with self._explaining(), self._engine.begin() as connection:
+            yield connection
+
+    def call(self, sql: str, /, **parameters: Any) -> Sequence[Row[*tuple[Any, ...]]]:
+        """Run a few quick statements and commit them, all in one message to the server.
+
+        Their locks are gone before the reply is sent, so a slow or frozen caller holds up nobody.
+        Workers and the scheduler change the ledger in this way. It returns the last one's rows.
+        """
+        with self._explaining(), self._engine.connect() as connection:
+            connection.execution_options(isolation_level="AUTOCOMMIT")
+            result = run(connection, _BRIEF + sql, **parameters)
+            return result.all() if result.returns_rows else []
 
     @contextmanager
     def snapshot(self) -> Iterator[Connection]:
@@ -88,63 +113,45 @@ class Database:
             yield connection
 
     @contextmanager
-    def ledger(self) -> Iterator[Connection]:
-        """A transaction that may change the state of jobs and batches."""
-        with self.transaction() as connection:
-            lock_ledger(connection)
-            yield connection
+    def _explaining(self) -> Iterator[None]:
+        postgres = f"Postgres at {masked(self.url)}"
+        try:
+            yield
+        except PoolTimeout as error:
+            raise Busy(f"Every connection to {postgres} is in use. Try again shortly.") from error
+        except (DBAPIError, psycopg2.Error) as error:
+            cause = cause_of(error)
+            said = (str(cause).strip().splitlines() or [type(cause).__name__])[0]
+            if isinstance(cause, psycopg2.errors.InsufficientPrivilege):
+                raise IapError(
+                    f"Postgres refused: {said}. Use a role that may, in IAP_DATABASE_URL."
+                ) from error
+            if isinstance(cause, psycopg2.errors.LockNotAvailable):
+                raise Busy(f"Another process holds a lock in {postgres}: {said}.") from error
+            if isinstance(cause, psycopg2.errors.DiskFull):
+                raise Unreachable(
+                    f"The disk of {postgres} is full, so nothing can be stored: {said}. Make room "
+                    "on that disk."
+                ) from error
+            if isinstance(cause, psycopg2.errors.ReadOnlySqlTransaction):
+                self.close()  # After a failover, new connections may reach the new primary server.
+                raise Unreachable(f"{postgres} {READ_ONLY}") from error
+            if isinstance(cause, _LOST) or getattr(error, "connection_invalidated", False):
+                raise Unreachable(
+                    f"Cannot use {postgres}: {said}. Check that it is running and that "
+                    "IAP_DATABASE_URL is right; `iapctl doctor` tests both."
+                ) from error
+            raise
 
 
-def lock_ledger(connection: Connection) -> None:
-    """One lock orders all changes of state, so no two of them can race or deadlock."""
-    _lock(connection, _LEDGER_LOCK, _FROZEN_SECONDS)
+def cause_of(error: BaseException) -> BaseException | None:
+    """The driver's own error, which SQLAlchemy may have wrapped."""
+    return error.orig if isinstance(error, DBAPIError) else error
 
 
-def lock_catalogue(connection: Connection) -> None:
-    """Held to add or remove questions, jobs and runs. Take it before the ledger's lock."""
-    _lock(connection, _CATALOGUE_LOCK, 12 * _FROZEN_SECONDS)
-
-
-def try_lock_catalogue(connection: Connection) -> bool:
-    """Take the catalogue's lock only if nobody has it."""
-    query = "SELECT pg_try_advisory_xact_lock(:key)"
-    if free := bool(run(connection, query, key=_CATALOGUE_LOCK).scalar_one()):
-        lock_catalogue(connection)  # Ours already; this sets the limit for a frozen process.
-    return free
-
-
-def lock_schema(connection: Connection) -> None:
-    _lock(connection, _SCHEMA_LOCK, 12 * _FROZEN_SECONDS)
-
-
-def _lock(connection: Connection, key: int, frozen_seconds: int) -> None:
-    taken = run(
-        connection,
-        f"SET LOCAL idle_in_transaction_session_timeout = '{frozen_seconds}s'; "
-        "SET LOCAL jit = off; SELECT pg_try_advisory_xact_lock(:key)",
-        key=key,
-    )
-    if taken.scalar():
-        return
-    # No timeout of Postgres's reaches a client that froze inside a COPY, so those who wait end it.
-    run(
-        connection,
-        f"""
-        SET LOCAL lock_timeout = '{frozen_seconds}s';
-        DO $$ BEGIN LOOP BEGIN
-            PERFORM pg_advisory_xact_lock({key});
-            EXIT;
-        EXCEPTION WHEN lock_not_available THEN
-            PERFORM pg_stat_clear_snapshot();
-            PERFORM pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
-            WHERE locktype = 'advisory' AND objid = {key} AND granted
-              AND datname = current_database() AND usename = current_user
-              AND wait_event_type = 'Client'
-              AND state_change < clock_timestamp() - interval '{frozen_seconds}s';
-        END; END LOOP; END $$;
-        SET LOCAL lock_timeout TO DEFAULT
-        """,
-    )
+def caller_of(connection: Connection) -> Caller:
+    caller: Caller = connection.get_execution_options()["caller"]
+    return caller
 
 
 def run(connection: Connection, sql: str, /, **parameters: Any) -> CursorResult[*tuple[Any, ...]]:

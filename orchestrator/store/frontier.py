@@ -1,11 +1,11 @@
-"""The questions that live runs have not settled. A trigger marks those whose job has ended."""
+"""The questions that live runs have not settled. Those whose job has ended are marked as due."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
-from orchestrator.store.database import lock_ledger, run
+from orchestrator.store.database import Database, run
 from orchestrator.tasks import Instance
 
 _FINISHED = """EXISTS (
@@ -25,17 +25,17 @@ class Due:
     instance: Instance  # without its label
 
 
-def due_runs(connection: Connection) -> list[str]:
-    found = run(
-        connection,
+def due_runs(database: Database, limit: int) -> list[str]:
+    found = database.call(
         """
         SELECT name FROM ledger.runs r
         WHERE growing AND state = 'active'
-          AND EXISTS (SELECT FROM ledger.frontier WHERE run_id = r.id AND due)
-        ORDER BY urgent DESC, id
+          AND EXISTS (SELECT FROM ledger.frontier WHERE run_id = r.id AND due OFFSET 0)
+        ORDER BY urgent DESC, waiting_since LIMIT :limit
         """,
+        limit=limit,
     )
-    return list(found.scalars())
+    return [row.name for row in found]
 
 
 def next_due(connection: Connection, run_id: int, limit: int) -> list[Due]:
@@ -66,9 +66,8 @@ def next_due(connection: Connection, run_id: int, limit: int) -> list[Due]:
 def move(connection: Connection, run_id: int, old: Sequence[int], new: Sequence[int]) -> None:
     """Replace some of a run's positions, and note whether the run may yet grow.
 
-    Jobs' states are read under the ledger's lock, so no ending can slip by unmarked.
+    Hold the run's lock, so that no job can leave its backlog unmarked meanwhile.
     """
-    lock_ledger(connection)
     run(
         connection,
         f"""
@@ -80,7 +79,8 @@ def move(connection: Connection, run_id: int, old: Sequence[int], new: Sequence[
         FROM ledger.items i WHERE run_id = :run AND position = ANY (CAST(:new AS integer[]));
 
         UPDATE ledger.runs
-        SET growing = EXISTS (SELECT FROM ledger.frontier WHERE run_id = :run AND due)
+        SET waiting_since = clock_timestamp(),
+            growing = EXISTS (SELECT FROM ledger.frontier WHERE run_id = :run AND due)
                    OR EXISTS (SELECT FROM ledger.backlog WHERE run_id = :run)
         WHERE id = :run
         """,

@@ -11,9 +11,9 @@ from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
 
 from orchestrator.prompts.choosing import Prompt
-from orchestrator.store import measuring
+from orchestrator.store import locks, measuring
 from orchestrator.store.arrays import write_flows
-from orchestrator.store.database import insert, lock_ledger
+from orchestrator.store.database import array_literal, cause_of, insert
 from orchestrator.store.database import run as execute
 from orchestrator.store.exports import AGREEMENT_COLUMNS, OUTPUT_COLUMNS, Item
 from orchestrator.store.found_prompts import add_unlisted
@@ -30,7 +30,7 @@ def refusals_as_value_errors() -> Iterator[None]:
     try:
         yield
     except (DBAPIError, psycopg2.Error) as error:
-        cause = error.orig if isinstance(error, DBAPIError) else error
+        cause = cause_of(error)
         if isinstance(cause, psycopg2.DataError | psycopg2.IntegrityError):
             raise ValueError(str(cause).splitlines()[0]) from error
         raise
@@ -149,7 +149,7 @@ def settle(
     manifest: str,
     created_at: datetime,
 ) -> int:
-    """End an import, under the ledger's lock. Returns how many jobs were succeeded.
+    """End an import. Returns how many jobs were succeeded.
 
     `successors` maps the lab's jobs to imported ones that did the same work. A job that still has
     no result hands over its key and its items; the fence stops any worker that holds it. What the
@@ -160,54 +160,66 @@ def settle(
         "ANALYZE (SKIP_LOCKED) ledger.jobs (id, state), ledger.items (run_id), "
         "ledger.outputs (job_id), ledger.instances (id), ledger.flows (job_id)",
     )
-    lock_ledger(connection)
-    succeeded = execute(
+    execute(
         connection,
         """
-        CREATE TEMPORARY TABLE succession ON COMMIT DROP AS
-        SELECT old, new, j.key
-        FROM unnest(CAST(:old AS bigint[]), CAST(:new AS bigint[])) AS pairs (old, new)
-        JOIN ledger.jobs j ON j.id = old AND j.state <> 'done';
-
-        -- A failed job has no backlog row, whose deletion would tell a live run of its result.
-        WITH marked AS (
-            UPDATE ledger.frontier f SET due = true
-            FROM ledger.items i JOIN succession ON i.job_id = old
-            WHERE (f.run_id, f.position) = (i.run_id, i.position) RETURNING f.run_id
-        )
-        UPDATE ledger.runs SET growing = true WHERE id IN (SELECT run_id FROM marked);
-
-        UPDATE ledger.items SET job_id = new FROM succession WHERE job_id = old;
-        DELETE FROM ledger.backlog USING succession WHERE job_id = old;
-        DELETE FROM ledger.jobs USING succession WHERE id = old;
-        UPDATE ledger.jobs SET key = succession.key FROM succession WHERE id = new;
-
-        INSERT INTO ledger.backlog (run_id, position, job_id)
-        SELECT run_id, position, job_id FROM ledger.items JOIN ledger.jobs ON id = job_id
-        WHERE run_id = :run AND state IN ('queued', 'assigned');
-
         UPDATE ledger.runs
         SET items = (SELECT count(*) FROM ledger.items WHERE run_id = :run),
             created_at = :created_at
         WHERE id = :run;
 
-        INSERT INTO ledger.imports (run_id, has_text, manifest) VALUES (:run, :text, :manifest);
-        SELECT count(*) FROM succession
+        INSERT INTO ledger.imports (run_id, has_text, manifest) VALUES (:run, :text, :manifest)
         """,
-        old=list(successors),
-        new=list(successors.values()),
         run=run.id,
         created_at=created_at,
         text=has_text,
         manifest=manifest,
     )
+    succeeded = _succeed(connection, run, successors) if successors else 0
+    query = """
+        INSERT INTO ledger.backlog (run_id, position, job_id)
+        SELECT run_id, position, job_id FROM ledger.items JOIN ledger.jobs ON id = job_id
+        WHERE run_id = :run AND state IN ('queued', 'assigned')
+    """
+    execute(connection, query, run=run.id)
     measuring.add_to_run(connection, run.id, measures)
-    measuring.queue_for_jobs(connection, successors.values())
     query = """
         UPDATE ledger.runs SET state = 'cancelled'
         WHERE id = :run AND EXISTS (SELECT FROM ledger.backlog WHERE run_id = :run)
     """
     execute(connection, query, run=run.id)
+    return succeeded
+
+
+def _succeed(connection: Connection, run: Run, successors: Mapping[int, int]) -> int:
+    """The other runs' items wait in the backlog with their new jobs, as if those had just ended."""
+    locks.lock_to_remove_jobs(connection)
+    succeeded = execute(
+        connection,
+        """
+        SELECT FROM ledger.runs WHERE id IN (
+            SELECT run_id FROM ledger.items WHERE job_id = ANY (CAST(:old AS bigint[]))
+        ) ORDER BY id FOR NO KEY UPDATE;
+
+        CREATE TEMPORARY TABLE succession ON COMMIT DROP AS
+        SELECT old, new, j.key
+        FROM unnest(CAST(:old AS bigint[]), CAST(:new AS bigint[])) AS pairs (old, new)
+        JOIN ledger.jobs j ON j.id = old AND j.state <> 'done' FOR UPDATE OF j;
+
+        DELETE FROM ledger.backlog USING succession WHERE job_id = old;
+        WITH moved AS (
+            UPDATE ledger.items SET job_id = new FROM succession WHERE job_id = old
+            RETURNING run_id, position, job_id
+        )
+        INSERT INTO ledger.backlog SELECT * FROM moved WHERE run_id <> :run;
+        DELETE FROM ledger.jobs USING succession WHERE id = old;
+        UPDATE ledger.jobs SET key = succession.key FROM succession WHERE id = new;
+        SELECT count(*) FROM succession
+        """,
+        old=array_literal(successors),
+        new=array_literal(successors.values()),
+        run=run.id,
+    )
     return int(succeeded.scalar_one())
 
 

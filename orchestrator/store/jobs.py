@@ -9,8 +9,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from orchestrator.identity import JobKind
-from orchestrator.store import measuring
-from orchestrator.store.database import array_literal, lock_ledger, run
+from orchestrator.store.database import array_literal, run
 
 _MANY = 5000  # new rows, after which the planner's statistics are too old to rely on
 
@@ -61,7 +60,7 @@ def add_items(
 ) -> None:
     """Add items to a run, and queue those of their jobs that lack a result or a measure.
 
-    Hold the catalogue's lock. This takes the ledger's, but only for its last and shortest part.
+    Hold the catalogue's lock, or else the run's lock and `locks.keep_jobs`.
     """
     rationales = [item.rationale for item in items]
     run(
@@ -101,46 +100,46 @@ def add_items(
     )
     if len(items) >= _MANY:
         run(connection, "ANALYZE (SKIP_LOCKED) ledger.jobs (id, state), ledger.items (run_id)")
-    lock_ledger(connection)
+    # A job that has failed leaves the backlog again at once, unless it is being retried.
     run(
         connection,
         """
+        UPDATE ledger.runs SET items = items + :count WHERE id = :run;
+
         INSERT INTO ledger.backlog (run_id, position, job_id)
         SELECT i.run_id, i.position, i.job_id
         FROM ledger.items i JOIN ledger.jobs j ON j.id = i.job_id
         WHERE i.run_id = :run AND i.position IN (SELECT unnest(CAST(:positions AS integer[])))
-          AND j.state IN ('queued', 'assigned');
-        UPDATE ledger.runs SET items = items + :count WHERE id = :run
+          AND (j.state <> 'done' OR (
+              SELECT lack.measures IS NOT NULL
+              FROM ledger.runs r, ledger.lacking(j.id, r.measures) AS lack WHERE r.id = :run
+          ))
         """,
         run=run_id,
         positions=array_literal(item.position for item in items),
         count=len(items),
     )
-    measuring.queue_for_run(connection, run_id, [item.position for item in items])
     if len(items) >= _MANY:
         run(connection, "ANALYZE (SKIP_LOCKED) ledger.backlog")
 
 
 def requeue_failed(connection: Connection, run_id: int) -> int:
-    """Queue a run's failed jobs afresh, for every run that has them. Hold the ledger's lock."""
-    requeued = run(
-        connection,
-        """
-        DELETE FROM ledger.refusals
-        WHERE model_id = (SELECT model_id FROM ledger.runs WHERE id = :run);
-
-        WITH requeued AS (
-            UPDATE ledger.jobs j
-            SET state = 'queued', lost_leases = 0, errors = 0, strikes = 0, error = NULL
-            WHERE state = 'failed'
-              AND EXISTS (SELECT FROM ledger.work WHERE job_id = j.id AND run_id = :run)
-            RETURNING id
-        ), listed AS (
-            INSERT INTO ledger.backlog (run_id, position, job_id)
-            SELECT run_id, position, job_id FROM ledger.work JOIN requeued ON id = job_id
-        )
-        SELECT count(*) FROM requeued
-        """,
-        run=run_id,
-    )
-    return int(requeued.scalar_one())
+    """Queue a run's failed jobs afresh, for every run that has them. Hold the catalogue's lock."""
+    query = """
+        UPDATE ledger.jobs j
+        SET state = 'queued', lost_leases = 0, errors = 0, strikes = 0, error = NULL
+        WHERE state = 'failed'
+          AND EXISTS (SELECT FROM ledger.work WHERE job_id = j.id AND run_id = :run)
+        RETURNING id
+    """
+    requeued = run(connection, query, run=run_id).scalars().all()
+    # A job that has only just failed is still in the backlog. The note has its runs go back to it.
+    query = """
+        INSERT INTO ledger.backlog (run_id, position, job_id)
+        SELECT run_id, position, job_id FROM ledger.work
+        WHERE job_id = ANY (CAST(:jobs AS bigint[])) ON CONFLICT DO NOTHING;
+        SELECT ledger.note(CAST(:jobs AS bigint[]))
+    """
+    if requeued:
+        run(connection, query, jobs=array_literal(requeued))
+    return len(requeued)

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,8 +10,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from orchestrator.measures import Measured
-from orchestrator.store import measuring
-from orchestrator.store.arrays import Flows, write_flows
+from orchestrator.store.arrays import Flows, Text, write_flows, write_texts
 from orchestrator.store.database import insert, run, storable
 from orchestrator.store.measures import write_measures
 
@@ -56,21 +55,20 @@ class Output(Measures):
 
 
 def store_outputs(connection: Connection, outputs: Mapping[int, Output]) -> None:
-    """`outputs` are by job id. Hold the ledger's lock."""
+    """`outputs` are by job id."""
     insert(connection, "outputs", [_summary(*entry) for entry in outputs.items()])
-    insert(connection, "texts", [_text(*entry) for entry in outputs.items()])
+    if outputs:
+        write_texts(connection, [_text(*entry) for entry in outputs.items()])
     agreed = [{"job_id": id_, **one.agreement} for id_, one in outputs.items() if one.agreement]
     insert(connection, "agreements", agreed)
     if flows := [(job_id, one.flows) for job_id, one in outputs.items() if one.flows is not None]:
         write_flows(connection, flows)
     write_measures(connection, {job_id: one.others for job_id, one in outputs.items()})
-    measuring.queue_for_jobs(connection, outputs)
 
 
-def store_later(connection: Connection, measurements: Mapping[int, LaterMeasures]) -> None:
-    """By the id of the job that took them. Flows that a job already has stand."""
-    measuring.retire(connection, measurements)
-    for one in measurements.values():
+def store_later(connection: Connection, measurements: Iterable[LaterMeasures]) -> None:
+    """Flows that a job already has stand."""
+    for one in sorted(measurements, key=lambda one: one.job_id):
         columns = _of_flows(one)
         query = f"""
             UPDATE ledger.outputs SET {", ".join(f"{name} = :{name}" for name in columns)},
@@ -82,7 +80,6 @@ def store_later(connection: Connection, measurements: Mapping[int, LaterMeasures
             run(connection, query, job=one.job_id, top=json.dumps(_top_tokens(one)))
             write_flows(connection, [(one.job_id, one.flows)])
         write_measures(connection, {one.job_id: one.others})
-    measuring.queue_for_jobs(connection, [one.job_id for one in measurements.values()])
 
 
 def _summary(job_id: int, one: Output) -> dict[str, Any]:
@@ -121,15 +118,10 @@ def _top_tokens(one: Measures) -> list[dict[str, object]]:
     return [{"id": id_, "text": storable(text), "logprob": p} for id_, text, p in one.top_tokens]
 
 
-def _text(job_id: int, one: Output) -> dict[str, Any]:
-    return {
-        "job_id": job_id,
-        "token_ids": one.token_ids,
-        "token_logprobs": [logprob and _real(logprob) for logprob in one.token_logprobs],
-        "output": storable(one.output),
-        "rationale_length": one.rationale_length,
-        "top_tokens": _top_tokens(one) or None,
-    }
+def _text(job_id: int, one: Output) -> Text:
+    top = json.dumps(_top_tokens(one), allow_nan=False) if one.top_tokens else None
+    tokens = one.token_ids, one.token_logprobs
+    return Text(job_id, *tokens, storable(one.output), one.rationale_length, top)
 
 
 def _doubt(log_odds: float) -> float:

@@ -12,7 +12,7 @@ class Unfinished:
     """A run's items that have no result."""
 
     queued: int = 0
-    running: int = 0
+    running: int = 0  # under a lease that a live worker is renewing
     failed: int = 0
 
 
@@ -38,12 +38,19 @@ def unfinished(connection: Connection, run_ids: list[int]) -> dict[int, Unfinish
             SELECT run_id, 0, count(*), 0 FROM ledger.backlog
             WHERE job_id = ANY (ARRAY(
                 SELECT id FROM ledger.jobs
-                WHERE batch = ANY (ARRAY(SELECT token FROM ledger.batches WHERE claimed))
+                WHERE batch = ANY (ARRAY(
+                    SELECT token FROM ledger.batches JOIN ledger.workers w ON w.id = worker_id
+                    WHERE claimed AND lease_until > now() AND w.alive_until > now()
+                ))
             ))
             GROUP BY run_id
             UNION ALL
-            SELECT run_id, 0, 0, count(*) FROM ledger.work
+            SELECT run_id, 0, 0, count(*) FROM ledger.work w
             WHERE job_id = ANY (ARRAY(SELECT id FROM ledger.jobs WHERE state = 'failed'))
+              AND NOT EXISTS (  -- An item that has only just failed is counted above.
+                  SELECT FROM ledger.backlog WHERE (run_id, position) = (w.run_id, w.position)
+                  OFFSET 0
+              )
             GROUP BY run_id
         ) AS counts
         WHERE run_id = ANY (:runs) GROUP BY run_id
@@ -77,3 +84,8 @@ def failures(connection: Connection, run_ids: list[int]) -> list[Failure]:
 
 def database_bytes(connection: Connection) -> int:
     return int(run(connection, "SELECT pg_database_size(current_database())").scalar_one())
+
+
+def is_read_only(connection: Connection) -> bool:
+    query = "SELECT pg_is_in_recovery() OR current_setting('default_transaction_read_only')::bool"
+    return bool(run(connection, query).scalar_one())

@@ -5,7 +5,8 @@ from datetime import date
 
 from sqlalchemy import Connection
 
-from orchestrator.store.database import Database, lock_catalogue, run
+from orchestrator.store import locks
+from orchestrator.store.database import Database, run
 
 _AT_ONCE = 5000  # jobs in a transaction, so that a submitter never waits long
 # A run that maps a job's tokens uses that job too. A done token_map job holds no result: its map
@@ -67,7 +68,19 @@ def prune(database: Database, shown: list[Unused]) -> int:
     removed = 0
     for start in range(0, len(job_ids), _AT_ONCE):
         with database.transaction() as connection:
-            lock_catalogue(connection)
-            query = f"DELETE FROM ledger.jobs j WHERE id = ANY (:jobs) AND {_UNUSED}"
+            locks.lock_catalogue(connection, "pruning")
+            locks.lock_to_remove_jobs(connection)
+            query = f"""
+                DELETE FROM ledger.jobs j
+                WHERE id = ANY (:jobs) AND kind <> 'measurement' AND {_UNUSED}
+            """
             removed += run(connection, query, jobs=job_ids[start : start + _AT_ONCE]).rowcount
+    # It is the scheduler that gives measurement jobs their items, so these go under its lock.
+    query = f"""
+        {locks.SCHEDULER};
+        DELETE FROM ledger.jobs j WHERE id = ANY (:jobs) AND {_UNUSED} RETURNING id
+    """
+    job_ids = [job_id for group in shown if group.kind == "measurement" for job_id in group.job_ids]
+    for start in range(0, len(job_ids), _AT_ONCE):
+        removed += len(database.call(query, jobs=job_ids[start : start + _AT_ONCE]))
     return removed

@@ -7,9 +7,13 @@ from psycopg2.extensions import encrypt_password
 from sqlalchemy import Connection
 
 from orchestrator.errors import IapError, NotFound
-from orchestrator.store.database import lock_schema, run
+from orchestrator.store.database import run
+from orchestrator.store.locks import lock_schema
 
 _NAME = re.compile(r"(?!pg_|public$|none$)[a-z_][a-z0-9_]{0,62}")
+# Postgres has only so many connections, and an open transaction keeps it from clearing out the
+# queue's old rows. An analyst's stray notebooks must not starve the workers in either way.
+_MOST_CONNECTIONS, _LONGEST_IDLE = 10, "10min"
 _MARK = "An iapctl analyst: reads only."
 
 
@@ -23,6 +27,8 @@ def admit(connection: Connection, name: str, new_password: bool = False) -> str 
     run(
         connection,
         f"""
+        ALTER ROLE "{name}" CONNECTION LIMIT {_MOST_CONNECTIONS};
+        ALTER ROLE "{name}" SET idle_in_transaction_session_timeout = '{_LONGEST_IDLE}';
         REVOKE TEMPORARY ON DATABASE {database} FROM PUBLIC;
         REVOKE CREATE ON SCHEMA public FROM PUBLIC;
         GRANT CONNECT ON DATABASE {database} TO "{name}";

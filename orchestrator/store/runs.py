@@ -10,8 +10,9 @@ from sqlalchemy import Connection
 from orchestrator.candidates import Candidate, list_candidates
 from orchestrator.errors import NotFound
 from orchestrator.models import Model
-from orchestrator.store.database import insert, lock_ledger, storable
+from orchestrator.store.database import insert, storable
 from orchestrator.store.database import run as execute
+from orchestrator.store.locks import lock_run
 from orchestrator.wording import near_match
 
 RunState = Literal["active", "paused", "cancelled"]
@@ -46,6 +47,9 @@ class Run:
     listed: str | None = None  # a hash of its questions' ids, if a user named them
     # A user's own scores. Each one's id, by its name; replacing a score gives it a new id.
     scores: Mapping[str, int] = field(default_factory=dict)
+    # These two describe its place in the queue, and are no part of what the run is.
+    needs_server: bool = field(default=False, compare=False)  # to write its next job
+    waiting_seconds: float = field(default=0, compare=False)  # since it last gained work
 
     @property
     def candidates(self) -> tuple[Candidate, ...]:
@@ -62,7 +66,7 @@ class NewRun:
     instances: int
     parent: str | None = None
     task_id: int | None = None
-    priority: int = 0
+    priority: int | None = None  # None is the default priority, 0.
     settings: Mapping[str, Any] = field(default_factory=dict)
     seed: int = 0
     samples: int = 1
@@ -85,6 +89,12 @@ def list_runs(connection: Connection, name: str | None = None) -> list[Run]:
     return _runs(connection, ":name IS NULL OR r.name = :name", name=name and storable(name))
 
 
+def list_active(connection: Connection) -> list[Run]:
+    """Those that have, or may yet gain, jobs for workers. The newest comes first."""
+    waiting = "r.growing OR EXISTS (SELECT FROM ledger.backlog WHERE run_id = r.id)"
+    return _runs(connection, f"r.state = 'active' AND ({waiting})")
+
+
 def _runs(connection: Connection, condition: str, **values: object) -> list[Run]:
     rows = execute(
         connection,
@@ -92,7 +102,8 @@ def _runs(connection: Connection, condition: str, **values: object) -> list[Run]
         SELECT r.id, r.name, r.owner, r.state, r.priority, t.name AS task, t.split,
                t.version AS task_version, r.model_id, to_jsonb(m) - 'id' AS model, r.prompt_ids,
                r.settings, r.seed, r.instances, r.items, r.growing, r.created_at, r.kind,
-               r.parent, r.samples, r.measures, r.error, r.listed,
+               r.parent, r.samples, r.measures, r.error, r.listed, r.needs_server,
+               date_part('epoch', now() - r.waiting_since) AS waiting_seconds,
                (SELECT coalesce(jsonb_object_agg(s.name, s.id), '{{}}') FROM ledger.scores s
                 WHERE s.run_id = r.id) AS scores
         FROM ledger.runs r
@@ -124,36 +135,36 @@ def get_run(connection: Connection, name: str) -> Run:
 def unused_name(connection: Connection, stem: str) -> str:
     """`stem-1`, `stem-2` and so on. Hold the catalogue's lock."""
     query = """
-        SELECT name FROM ledger.runs WHERE starts_with(name, :stem)
-        UNION SELECT name FROM ledger.baselines WHERE starts_with(name, :stem)
+        SELECT coalesce(max(CAST(substr(name, length(:stem) + 1) AS numeric)), 0) + 1
+        FROM (SELECT name FROM ledger.runs UNION ALL SELECT name FROM ledger.baselines) AS taken
+        WHERE starts_with(name, :stem) AND substr(name, length(:stem) + 1) ~ '^[0-9]+$'
     """
-    taken = execute(connection, query, stem=f"{stem}-").scalars()
-    endings = (name.removeprefix(f"{stem}-") for name in taken)
-    return f"{stem}-{1 + max((int(end) for end in endings if end.isdecimal()), default=0)}"
+    return f"{stem}-{execute(connection, query, stem=f'{stem}-').scalar_one()}"
 
 
 def create_run(connection: Connection, new: NewRun) -> Run:
     # Somebody is waiting for these, so they go ahead of every share.
-    insert(connection, "runs", [vars(new) | {"urgent": new.kind in ("ask", "token_map")}])
+    urgent = new.kind in ("ask", "token_map")
+    insert(connection, "runs", [vars(new) | {"urgent": urgent, "priority": new.priority or 0}])
     return get_run(connection, new.name)
 
 
+def get_locked(connection: Connection, name: str) -> Run:
+    """The run as it is once nobody else can change it."""
+    while not lock_run(connection, get_run(connection, name).id):
+        pass  # It was deleted meanwhile, though another run may have taken its name.
+    return get_run(connection, name)
+
+
 def set_state(connection: Connection, run: Run, state: RunState, error: str | None = None) -> None:
-    """Hold the ledger's lock. Jobs in progress stop, unless an active run needs them."""
-    execute(
-        connection,
-        """
-        UPDATE ledger.runs SET state = :state, error = :error WHERE id = :run;
-        UPDATE ledger.jobs j SET state = 'queued', batch = NULL
-        WHERE batch IS NOT NULL AND NOT EXISTS (
-            SELECT FROM ledger.backlog b JOIN ledger.runs r ON r.id = b.run_id
-            WHERE b.job_id = j.id AND r.state = 'active'
-        )
-        """,
-        run=run.id,
-        state=state,
-        error=error and storable(error),
-    )
+    """The next sweep stops the jobs in progress that no active run needs."""
+    query = """
+        UPDATE ledger.runs
+        SET state = :state, error = :error,
+            waiting_since = CASE WHEN state = :state THEN waiting_since ELSE clock_timestamp() END
+        WHERE id = :run
+    """
+    execute(connection, query, run=run.id, state=state, error=error and storable(error))
 
 
 def set_priority(connection: Connection, run: Run, priority: int) -> None:
@@ -162,13 +173,10 @@ def set_priority(connection: Connection, run: Run, priority: int) -> None:
 
 
 def delete_run(connection: Connection, run: Run) -> None:
-    """Hold the catalogue's lock. This takes the ledger's, but only once the items are gone."""
-    execute(connection, "DELETE FROM ledger.scores WHERE run_id = :run", run=run.id)
-    execute(connection, "DELETE FROM ledger.items WHERE run_id = :run", run=run.id)
-    lock_ledger(connection)
-    set_state(connection, run, "cancelled")
-    execute(
-        connection,
-        "DELETE FROM ledger.backlog WHERE run_id = :run; DELETE FROM ledger.runs WHERE id = :run",
-        run=run.id,
-    )
+    """Hold the catalogue's lock. Workers need none of the rows that this locks."""
+    lock_run(connection, run.id)
+    query = """
+        DELETE FROM ledger.backlog WHERE run_id = :run;
+        DELETE FROM ledger.runs WHERE id = :run
+    """
+    execute(connection, query, run=run.id)

@@ -5,7 +5,8 @@ from pathlib import Path
 from sqlalchemy import Connection
 
 from orchestrator.errors import IapError
-from orchestrator.store.database import Database, lock_schema, run
+from orchestrator.store.database import Database, run
+from orchestrator.store.locks import lock_schema
 
 # By its path, since many projects have a package of that name.
 _FOLDER = Path(__file__).parents[2] / "migrations"

@@ -91,30 +91,7 @@ def failure(connection: Connection, job_id: int) -> str | None:
     return run(connection, query, job=job_id).scalar()
 
 
-def drop_spent_carriers(connection: Connection) -> None:
-    """Delete the carriers whose job is done or has failed. Hold the ledger's lock.
-
-    Whoever has locked a carrier's rows may be waiting for that lock, so those are passed over.
-    """
-    run(
-        connection,
-        """
-        DELETE FROM ledger.runs WHERE id IN (
-            SELECT r.id FROM ledger.runs r
-            CROSS JOIN LATERAL (
-                SELECT job_id FROM ledger.items WHERE run_id = r.id FOR UPDATE SKIP LOCKED
-            ) AS i
-            WHERE r.kind = 'token_map'
-              AND (SELECT state FROM ledger.jobs WHERE id = i.job_id) IN ('done', 'failed')
-            FOR UPDATE OF r SKIP LOCKED
-        )
-        """,
-    )
-
-
 def store_map(connection: Connection, found: StoredMap) -> None:
-    """Hold the ledger's lock. The run that carried the request ends with it."""
-    drop_spent_carriers(connection)
     run(
         connection,
         """

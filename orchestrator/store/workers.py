@@ -1,14 +1,12 @@
-"""The register of workers. Writers hold the ledger's lock."""
+"""The register of workers. A worker writes only its own rows, and never waits for a client."""
 
 from dataclasses import asdict, dataclass, field, replace
+from typing import Any
 
 from sqlalchemy import Connection
 
-from orchestrator.store import leases
-from orchestrator.store.database import run, storable
+from orchestrator.store.database import Database, run, storable
 
-# A download that failed may work later.
-_REFUSAL_SECONDS = 600
 _LONG_GONE = """
     ledger.workers w WHERE alive_until < now() - interval '1 hour'
     AND NOT EXISTS (SELECT FROM ledger.batches WHERE worker_id = w.id)
@@ -38,6 +36,9 @@ class Condition:
     second_try: bool = False  # An earlier process died while loading this model.
     kernels: list[str] = field(default_factory=list)  # the fast ones that it uses
     server_requests: int = 0  # how many keep its generation server busy
+    trouble: str | None = None  # why it cannot store its results, or cannot get jobs
+    quiet_seconds: float = 0.0  # since it last did a step of work, or was loading
+    unstored_seconds: float = 0.0  # for how long it has held jobs without storing a result
 
 
 @dataclass(frozen=True)
@@ -69,12 +70,14 @@ class Worker:
     kernels: list[str] = field(default_factory=list)
     server: str | None = None
     server_troubles: dict[int, ServerTrouble] = field(default_factory=dict)  # by the model's id
+    trouble: str | None = None  # These three are as in `Condition`.
+    quiet_seconds: float = 0.0
+    unstored_seconds: float = 0.0
 
 
-def heartbeat(connection: Connection, identity: Identity, seconds: float) -> None:
+def heartbeat(database: Database, identity: Identity, seconds: float) -> None:
     """Register the worker, or keep it alive for `seconds` more."""
-    run(
-        connection,
+    database.call(
         """
         INSERT INTO ledger.workers (id, host, pid, serves, server, alive_until)
         VALUES (:id, :host, :pid, :serves, :server,
@@ -86,9 +89,8 @@ def heartbeat(connection: Connection, identity: Identity, seconds: float) -> Non
     )
 
 
-def report(connection: Connection, worker_id: str, condition: Condition) -> None:
-    run(
-        connection,
+def report(database: Database, worker_id: str, condition: Condition) -> None:
+    database.call(
         """
         UPDATE ledger.workers
         SET model_since = CASE WHEN model_id = :model_id THEN model_since ELSE now() END,
@@ -96,21 +98,20 @@ def report(connection: Connection, worker_id: str, condition: Condition) -> None
             device = coalesce(:device, device), model_id = :model_id, capacity = :capacity,
             activity = :activity, progress = :progress, notice = :notice,
             jobs_per_second = :jobs_per_second, second_try = :second_try, kernels = :kernels,
-            server_requests = :server_requests
+            server_requests = :server_requests, trouble = :trouble, reported_at = now(),
+            progress_at = now() - make_interval(secs => :quiet_seconds),
+            stored_at = now() - make_interval(secs => :unstored_seconds)
         WHERE id = :id
         """,
-        **asdict(condition) | {"notice": condition.notice and storable(condition.notice)},
+        **{name: storable(v) if isinstance(v, str) else v for name, v in vars(condition).items()},
         id=worker_id,
     )
 
 
-def refuse(
-    connection: Connection, worker_id: str, model_id: int, reason: str | ServerTrouble
-) -> None:
+def refuse(database: Database, worker_id: str, model_id: int, reason: str | ServerTrouble) -> None:
     """Take no jobs of a model for a while or, for a server's trouble, none that it would write."""
     trouble = reason if isinstance(reason, ServerTrouble) else ServerTrouble(reason, False)
-    run(
-        connection,
+    database.call(
         """
         INSERT INTO ledger.refusals (worker_id, model_id, of_server, reason, passing)
         SELECT id, :model, :of_server, :reason, :passing FROM ledger.workers WHERE id = :id
@@ -125,36 +126,37 @@ def refuse(
     )
 
 
-def end_server_trouble(connection: Connection, worker_id: str, model_id: int | None) -> None:
+def end_server_trouble(database: Database, worker_id: str, model_id: int | None) -> None:
     query = "DELETE FROM ledger.refusals WHERE worker_id = :id AND model_id = :model AND of_server"
-    run(connection, query, id=worker_id, model=model_id)
+    database.call(query, id=worker_id, model=model_id)
 
 
-def last_report(connection: Connection, worker_id: str) -> Condition:
+def forget_refusals(database: Database, model_id: int) -> None:
+    """Let every worker try the model again."""
+    database.call("DELETE FROM ledger.refusals WHERE model_id = :model", model=model_id)
+
+
+def last_report(database: Database, worker_id: str) -> Condition:
     query = "SELECT model_id, activity, second_try FROM ledger.workers WHERE id = :id"
-    return Condition(**run(connection, query, id=worker_id).mappings().one_or_none() or {})
+    rows = database.call(query, id=worker_id)
+    return Condition(**rows[0]._asdict()) if rows else Condition()
 
 
-def remove(connection: Connection, worker_id: str) -> None:
+def remove(database: Database, worker_id: str) -> None:
     """A worker leaves in good order, and gives back what it holds."""
-    for claimed in (True, False):
-        leases.release(connection, leases.tokens_of(connection, worker_id, claimed))
     # The row outlasts any message that is still on its way, so that its queue is deleted too.
     query = "UPDATE ledger.workers SET alive_until = now() - interval '1 minute' WHERE id = :id"
-    run(connection, query, id=worker_id)
+    database.call(query, id=worker_id)
+    query = "SELECT ledger.release(ARRAY(SELECT token FROM ledger.batches WHERE worker_id = :id))"
+    database.call(query, id=worker_id)
 
 
-def expire_refusals(connection: Connection) -> None:
-    query = "DELETE FROM ledger.refusals WHERE refused_at < now() - make_interval(secs => :age)"
-    run(connection, query, age=_REFUSAL_SECONDS)
+def long_gone(database: Database) -> list[str]:
+    return [row[0] for row in database.call(f"SELECT id::text FROM {_LONG_GONE}")]
 
 
-def long_gone(connection: Connection) -> list[str]:
-    return list(run(connection, f"SELECT id::text FROM {_LONG_GONE}").scalars())
-
-
-def forget(connection: Connection, worker_ids: list[str]) -> None:
-    run(connection, f"DELETE FROM {_LONG_GONE} AND id::text = ANY (:ids)", ids=worker_ids)
+def forget(database: Database, worker_ids: list[str]) -> None:
+    database.call(f"DELETE FROM {_LONG_GONE} AND id::text = ANY (:ids)", ids=worker_ids)
 
 
 def live_workers(connection: Connection) -> list[Worker]:
@@ -163,15 +165,17 @@ def live_workers(connection: Connection) -> list[Worker]:
         """
         SELECT w.id::text, host, pid, serves, device, model_id, m.name, m.dtype, activity, progress,
                notice,
-               (SELECT count(*) FROM ledger.batches b JOIN ledger.jobs j ON j.batch = b.token
-                WHERE b.worker_id = w.id AND b.claimed),
+               (SELECT coalesce(sum(held), 0) FROM ledger.batches
+                WHERE worker_id = w.id AND claimed),
                jobs_per_second, greatest(0, date_part('epoch', now() - heartbeat_at)),
                coalesce(date_part('epoch', now() - missed_at), 0),
                (SELECT json_object_agg(model_id, reason) FROM ledger.refusals
                 WHERE worker_id = w.id AND NOT of_server),
                kernels, server,
                (SELECT json_object_agg(model_id, json_build_array(reason, passing))
-                FROM ledger.refusals WHERE worker_id = w.id AND of_server)
+                FROM ledger.refusals WHERE worker_id = w.id AND of_server),
+               trouble, greatest(0, date_part('epoch', now() - progress_at)),
+               greatest(0, date_part('epoch', now() - stored_at))
         FROM ledger.workers w LEFT JOIN ledger.models m ON m.id = w.model_id
         WHERE alive_until > now()
         ORDER BY host, started_at
@@ -179,7 +183,8 @@ def live_workers(connection: Connection) -> list[Worker]:
     )
     found = []
     for row in rows:
-        worker, troubles = Worker(*row[:-1]), row[-1] or {}
+        worker = Worker(*row)
+        troubles: Any = worker.server_troubles or {}
         # JSON's keys are text.
         refusals = {int(model): why for model, why in (worker.refusals or {}).items()}
         troubles = {int(model): ServerTrouble(*why) for model, why in troubles.items()}

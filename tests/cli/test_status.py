@@ -5,7 +5,6 @@ import io
 
 import pytest
 
-from orchestrator.store import leases
 from tests.harness import HandWorker
 
 NAME = "tracking_shuffled_objects-1"
@@ -19,9 +18,8 @@ def busy(site):
     worker = HandWorker(site, capacity=100)
     held = [(message, job) for message in worker.collect() for job in worker.claim(message)]
     errors = ["It needs 9,001 tokens.", "It needs 812 tokens.", "\x1b[2JOut of memory. " * 20]
-    with site.database.ledger() as connection:
-        for (message, job), error in zip(held, errors, strict=False):
-            leases.finish(connection, {leases.Held(message.token, job.id): error})
+    for (message, job), error in zip(held, errors, strict=False):
+        worker.fail(message, [job], error)
     for message, job in held[3:7]:
         worker.store(message, [job])
     site.sql("UPDATE ledger.models SET name = :name", name=MODEL)

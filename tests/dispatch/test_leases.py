@@ -6,15 +6,16 @@ import numpy as np
 import pytest
 
 from benchmarks import standin
-from orchestrator.store import leases
+from orchestrator.store import demand, leases
+from orchestrator.store.deliveries import Unstorable
 from tests.harness import HandWorker, eventually
 
 
 def pass_time(site, seconds):
     site.sql(
         """
-        UPDATE ledger.batches SET lease_until = lease_until - make_interval(secs => :seconds);
-        UPDATE ledger.workers SET missed_at = missed_at - make_interval(secs => :seconds)
+        UPDATE ledger.batches SET lease_until = lease_until - make_interval(secs => :seconds),
+                                  lapsed_at = lapsed_at - make_interval(secs => :seconds)
         """,
         seconds=seconds,
     )
@@ -23,8 +24,7 @@ def pass_time(site, seconds):
 def lose_leases(site):
     for _ in ("seen to be over", "past the grace"):
         pass_time(site, 3600)
-        with site.database.ledger() as connection:
-            leases.expire(connection)
+        demand.sweep(site.database)
 
 
 def blame(site):
@@ -61,6 +61,7 @@ def test_a_lost_message_is_sent_again_to_another_worker_and_blames_no_job(site, 
     [lost] = worker.collect()
     other = HandWorker(site)
     pass_time(site, 6)
+    assert worker.collect() == []
     [again] = other.collect()
 
     assert again.job_ids == lost.job_ids
@@ -74,8 +75,7 @@ def test_a_lease_that_ran_out_unseen_can_still_be_renewed(site, worker):
     for _outage in range(2):
         pass_time(site, 3600)
         assert worker.collect() == []
-        with site.database.ledger() as connection:
-            assert len(leases.renew(connection, [message.token], 60)) == 9
+        assert len(leases.renew(site.database, worker.id, [message.token], 60)) == 9
     assert blame(site) == 0
 
 
@@ -110,10 +110,10 @@ def test_a_job_that_kills_its_workers_is_found_and_fails_alone(site):
 def test_a_submitter_killed_halfway_leaves_nothing_and_after_that_is_not_needed(site):
     command = ("submit", "--task", "demo", "--name", "mine")
     waiting = """
-        SELECT FROM pg_stat_activity WHERE wait_event = 'advisory' AND datname = current_database()
+        SELECT FROM pg_stat_activity WHERE wait_event = 'relation' AND datname = current_database()
     """
-    with site.database.ledger() as connection:  # A submitter takes this lock for its last step.
-        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+    with site.database.transaction() as connection:
+        connection.exec_driver_sql("LOCK ledger.backlog")  # A submitter writes there last.
         halfway = site.spawn(*command)
         eventually(lambda: site.sql(waiting))
         halfway.kill()
@@ -167,16 +167,12 @@ def test_awkward_text_and_extreme_numbers_are_stored_and_can_be_read(site, odds)
 
 def test_nan_is_never_stored_as_a_number(site, worker):
     [message] = worker.collect()
-    with pytest.raises(ValueError, match="Out of range float"):
+    with pytest.raises(Unstorable, match="Out of range float"):
         worker.store(message, worker.claim(message), answered(token_logprobs=(np.nan,)))
     assert site.sql("SELECT DISTINCT state FROM ledger.jobs") == [("assigned",)]
 
 
 def test_an_awkward_error_is_kept(site, worker):
     [message] = worker.collect()
-    errors = {
-        leases.Held(message.token, job.id): "a\0\udc00" * 999 for job in worker.claim(message)
-    }
-    with site.database.ledger() as connection:
-        leases.finish(connection, errors)
+    worker.fail(message, worker.claim(message), "a\0\udc00" * 999)
     assert "a\ufffd\ufffda" in site.iapctl("wait", "mine", code=1).err

@@ -34,8 +34,7 @@ def status(site, name):
 
 def trouble(site, worker, passing):
     model_id = site.value("SELECT model_id FROM ledger.runs WHERE name = 'served'")
-    with site.database.ledger() as connection:
-        workers.refuse(connection, worker.id, model_id, ServerTrouble("It is away.", passing))
+    workers.refuse(site.database, worker.id, model_id, ServerTrouble("It is away.", passing))
 
 
 def test_a_worker_without_a_server_gets_only_local_jobs(site):
@@ -86,8 +85,7 @@ def test_jobs_that_are_given_back_bear_no_mark_and_their_batch_goes_on(site):
     site.submit("--name", "served", "--limit", 1, *SERVED)
     worker = with_server(site, capacity=100)
     [(message, jobs)] = fill(worker)
-    with site.database.ledger() as connection:
-        leases.give_back(connection, [leases.Held(message.token, job.id) for job in jobs[:4]])
+    leases.give_back(site.database, [leases.Held(message.token, job.id) for job in jobs[:4]])
     assert worker.store(message, jobs) == 5
     query = "SELECT state, lost_leases + errors, count(*) FROM ledger.jobs GROUP BY 1, 2 ORDER BY 1"
     assert site.sql(query) == [("queued", 0, 4), ("done", 0, 5)]

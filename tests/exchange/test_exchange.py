@@ -10,7 +10,6 @@ import pytest
 
 from benchmarks import standin
 from benchmarks.generated import fill
-from orchestrator.store import leases
 from tests.harness import HandWorker
 
 VERSION_1 = Path(__file__).with_name("export-v1")
@@ -139,8 +138,7 @@ def unfinished(site):
     message = worker.collect()[0]
     failing, *others = worker.claim(message)
     worker.store(message, others)
-    with site.database.ledger() as connection:
-        leases.finish(connection, {leases.Held(message.token, failing.id): "It broke."})
+    worker.fail(message, [failing], "It broke.")
     return len(others)
 
 

@@ -9,7 +9,6 @@ from orchestrator.dispatch import sequential
 from orchestrator.lab import Lab
 from orchestrator.services.rescoring import count_right, plan_rescore, submit_rescore
 from orchestrator.settings import Settings
-from orchestrator.store import leases
 from tests.exchange.test_exchange import export, finished, report
 from tests.harness import HandWorker
 
@@ -68,9 +67,7 @@ def test_the_result_of_a_failed_job_lets_the_labs_live_run_go_on(site, move):
     worker = HandWorker(site, capacity=100)
     while messages := worker.collect():
         for message in messages:
-            held = [leases.Held(message.token, job.id) for job in worker.claim(message)]
-            with site.database.ledger() as connection:
-                leases.finish(connection, dict.fromkeys(held, "It broke."))
+            worker.fail(message, worker.claim(message), "It broke.")
     worker.leave()
     sequential.advance_runs(site.database)
     assert site.sql("SELECT failed FROM runs") == [(3,)]

@@ -34,7 +34,7 @@ def test_hostile_tokens_stay_text(site, monkeypatch):
     source = Source(site.database, "one")
     source.jobs = [mapped_jobs(source)[0].job_id]
     pieces = ["$\\nope{$", "<script>", "\x1b[2J", "猫", "\n", "=cmd"] * 3
-    with site.database.ledger() as connection:
+    with site.database.transaction() as connection:
         store_map(connection, StoredMap(source.jobs[0], pieces, np.tri(18, dtype=np.float32)))
     monkeypatch.setitem(look.SETTINGS, "svg.fonttype", "none")  # text, and not outlines
     kind = figure_kind("token-map")

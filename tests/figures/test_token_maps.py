@@ -6,7 +6,6 @@ import pytest
 
 from orchestrator.errors import IapError
 from orchestrator.services import token_maps
-from orchestrator.store import leases
 from tests.harness import HandWorker
 
 RUNS = "SELECT array_agg(run ORDER BY run) FROM runs"
@@ -44,8 +43,7 @@ def test_a_failure_stands_until_a_retry_and_leaves_no_run(site, job):
     while token_maps.status(site.database, job).state == "waiting":
         (message,) = worker.collect()
         (claimed,) = worker.claim(message)
-        with site.database.ledger() as connection:
-            leases.finish(connection, {leases.Held(message.token, claimed.id): "No room."})
+        worker.fail(message, [claimed], "No room.")
     assert token_maps.request(site.lab, job) == token_maps.MapStatus("failed", "No room.")
     assert site.value(RUNS) == ["ten"]
     assert token_maps.request(site.lab, job, retry=True).state == "waiting"

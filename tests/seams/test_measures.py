@@ -5,7 +5,7 @@ import pytest
 from sqlalchemy.exc import DBAPIError
 
 from orchestrator.measures import MEASURES, Measure
-from orchestrator.store import grids, leases, runs
+from orchestrator.store import grids, runs
 from tests.harness import HandWorker
 from workers.translation import objection
 
@@ -101,8 +101,7 @@ def test_a_failed_measurement_fails_its_own_run_until_it_is_retried(site, measur
     (message,) = worker.collect()
     bad, *others = worker.claim(message)
     worker.store(message, others)
-    with site.database.ledger() as connection:
-        leases.finish(connection, {leases.Held(message.token, bad.id): "It overflowed."})
+    worker.fail(message, [bad], "It overflowed.")
     worker.leave()
 
     assert (status(site, "mine")["failed"], status(site, "theirs")["state"]) == (1, "done")

@@ -9,8 +9,7 @@ from orchestrator.dispatch import sequential
 from orchestrator.selection.calibration import Calibration, Fitted
 from orchestrator.selection.scoring import Score
 from orchestrator.selection.strategies.iap import Substitution
-from orchestrator.store import calibrations, leases, runs
-from orchestrator.store.database import lock_catalogue
+from orchestrator.store import calibrations, runs
 from tests.harness import HandWorker
 
 NEVER = ("--strategy", "iap-ss", "--threshold", 1)  # no score passes
@@ -65,8 +64,7 @@ def test_a_failed_job_holds_up_its_question_alone_until_it_is_retried(site, iap,
     worker = HandWorker(site)
     message, *others = worker.collect()
     (job,) = worker.claim(message)
-    with site.database.ledger() as connection:
-        leases.finish(connection, {leases.Held(message.token, job.id): "It broke."})
+    worker.fail(message, [job], "It broke.")
     for other in others:
         worker.store(other, worker.claim(other))
     worker.leave()
@@ -119,7 +117,7 @@ def test_advancing_waits_for_nobody_and_many_at_once_add_each_item_once(site, ia
     site.submit("--name", "live", *NEVER)
     site.work_off()
     with site.database.transaction() as connection:
-        lock_catalogue(connection)
+        runs.get_locked(connection, "live")
         sequential.advance_runs(site.database)
     assert iap.status("live").items == 36
     with ThreadPoolExecutor(6) as pool:

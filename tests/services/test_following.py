@@ -59,8 +59,7 @@ def test_each_new_obstacle_is_said_once(site, monkeypatch):
         next(statuses)
     assert [line.split()[:2] for line in said] == [["No", "live"], ["The", "worker"]]
 
-    with site.database.ledger() as connection:
-        workers.refuse(connection, worker.id, 1, "It does not fit.")
+    workers.refuse(site.database, worker.id, 1, "It does not fit.")
     with pytest.raises(IapError, match=r"cannot run .*: It does not fit\."):
         next(statuses)
 

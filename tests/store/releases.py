@@ -20,7 +20,7 @@ from orchestrator.services.baseline import adopting, searching
 from orchestrator.services.baseline.planning import BaselinePlan
 from orchestrator.services.own_prompts import save_set
 from orchestrator.services.planning import Plan
-from orchestrator.store import catalogue, leases, own_tasks, pruning, runs, schema, token_maps
+from orchestrator.store import catalogue, own_tasks, pruning, runs, schema, token_maps
 from orchestrator.store.database import run
 from orchestrator.tasks.instances import Instance, question_code, versioned_split
 from tests.harness import HandWorker, Site
@@ -89,7 +89,7 @@ def populate(database):
     fill(database, "finished", questions=2, layers=2, heads=2)
     selecting.select(database, "finished", "iap-ss", "kept")
     save_set(database, "pair", "2,1")
-    with database.ledger() as connection:
+    with database.transaction() as connection:
         job = run(connection, "SELECT min(job_id) FROM results WHERE score > 0").scalar_one()
         saliency = np.tri(3, dtype=np.float32)
         token_maps.store_map(
@@ -104,8 +104,8 @@ def populate(database):
     for message, job in held[:3]:
         worker.store(message, [job])
     message, job = held[3]
-    with database.ledger() as connection:
-        leases.finish(connection, {leases.Held(message.token, job.id): "It is too long."})
+    worker.fail(message, [job], "It is too long.")
+    with database.transaction() as connection:
         # The worker has died with the rest.
         run(connection, "UPDATE ledger.workers SET alive_until = now(), missed_at = '2026-01-01'")
         run(connection, "UPDATE ledger.batches SET lease_until = now()")

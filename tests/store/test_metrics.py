@@ -7,7 +7,7 @@ from tests.harness import HandWorker
 
 
 def scrape(site, name, by=None):
-    families = text_string_to_metric_families(metrics.render(site.database).decode())
+    families = text_string_to_metric_families(metrics.render(site.lab).decode())
     samples = next(family.samples for family in families if family.name == name)
     return {sample.labels[by]: sample.value for sample in samples} if by else samples[0].value
 

@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from orchestrator.store import jobs, pruning, runs
-from orchestrator.store.database import lock_catalogue
+from orchestrator.store.locks import lock_catalogue
 from tests.harness import HandWorker, eventually
 
 

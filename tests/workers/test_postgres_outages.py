@@ -8,10 +8,8 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from orchestrator.errors import Unreachable
 from orchestrator.lab import Lab
 from orchestrator.services import following
-from orchestrator.store.database import driver_cursor, lock_ledger
 from tests.harness import eventually
 from tests.workers.drill import has_ended
 
@@ -30,7 +28,7 @@ def test_an_outage_longer_than_the_lease_costs_no_work(outage, monkeypatch, numb
     server = postgres(site)
     server.send_signal(number)
     eventually(lambda: has_ended(server))
-    eventually(lambda: "kept until it is back" in worker.log.read_text())
+    eventually(lambda: "kept until it can" in worker.log.read_text())
     outage.open()
     time.sleep(2.5)  # past the lease
     eventually(lambda: "Cannot use Postgres" in follower.log.read_text())
@@ -40,23 +38,6 @@ def test_an_outage_longer_than_the_lease_costs_no_work(outage, monkeypatch, numb
     assert not outage.blamed()
     assert "Dropped jobs" not in worker.log.read_text()
     assert follower.wait(60) == 0, follower.log.read_text()
-
-
-def test_a_client_frozen_inside_a_copy_loses_the_ledgers_lock(outage, monkeypatch):
-    monkeypatch.setattr("orchestrator.store.database._FROZEN_SECONDS", 1)
-    database, waited = outage.site.database, []
-
-    class Frozen:
-        def read(self, size):
-            with database.transaction() as other:
-                other.exec_driver_sql("SET LOCAL statement_timeout = '30s'")
-                lock_ledger(other)
-                waited.append(size)
-            return b""
-
-    with pytest.raises(Unreachable), database.ledger() as connection:
-        driver_cursor(connection).copy_expert("COPY ledger.backlog FROM STDIN", Frozen())
-    assert waited
 
 
 def test_a_follower_says_when_postgres_is_frozen(outage, monkeypatch):

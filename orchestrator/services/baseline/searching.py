@@ -15,8 +15,9 @@ from orchestrator.services import submitting
 from orchestrator.services.baseline.planning import BaselinePlan
 from orchestrator.store import baselines, catalogue, found_prompts, grades, jobs, progress, runs
 from orchestrator.store.baselines import Baseline
-from orchestrator.store.database import Database, lock_catalogue
+from orchestrator.store.database import Database
 from orchestrator.store.jobs import NewItem
+from orchestrator.store.locks import lock_catalogue
 from orchestrator.store.runs import NewRun, Run, carrier_name
 from orchestrator.tasks import Instance
 
