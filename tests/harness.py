@@ -224,4 +224,5 @@ class HandWorker:
     def _deliver(self, endings):
         stored = deliver(self._database, endings)
         demand.settle(self._database)
+        demand.sweep(self._database)
         return len(stored)

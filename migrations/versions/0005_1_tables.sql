@@ -5,7 +5,7 @@ CREATE TABLE ledger.scheduler_lock ();
 
 -- Jobs whose state may disagree with the backlog. Whoever changes either of the two adds a note in
 -- the same transaction, and ledger.settle acts on it. Writers therefore never wait for each other.
-CREATE TABLE ledger.notes (
+CREATE TABLE ledger.job_notes (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     job_ids bigint[] NOT NULL,
     noted_at timestamptz NOT NULL,

@@ -5,7 +5,7 @@ CREATE FUNCTION ledger.note(ids bigint[], since timestamptz DEFAULT clock_timest
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     -- A note that could not be acted on is tried again less and less often.
-    INSERT INTO ledger.notes (job_ids, noted_at, due_at)
+    INSERT INTO ledger.job_notes (job_ids, noted_at, due_at)
     SELECT array_agg(id), since, clock_timestamp()
                + least(greatest(clock_timestamp() - since - interval '1 s', '0 s') / 2, '5 s')
     FROM unnest(ids) WITH ORDINALITY AS given (id, place) GROUP BY (place - 1) / 250;
@@ -134,8 +134,8 @@ DECLARE
 BEGIN
     LOCK TABLE ledger.scheduler_lock IN EXCLUSIVE MODE;
     WITH notes AS (
-        DELETE FROM ledger.notes WHERE id = ANY (ARRAY(
-            SELECT id FROM ledger.notes WHERE due_at <= clock_timestamp()
+        DELETE FROM ledger.job_notes WHERE id = ANY (ARRAY(
+            SELECT id FROM ledger.job_notes WHERE due_at <= clock_timestamp()
             ORDER BY id DESC LIMIT at_once
         ))
         RETURNING job_ids, noted_at

@@ -139,6 +139,8 @@ END $$;
 
 UPDATE ledger.batches b SET
     owner = (SELECT owner FROM ledger.runs WHERE id = b.run_id),
+    lapsed_at = (SELECT missed_at FROM ledger.workers
+                 WHERE id = b.worker_id AND b.lease_until < now()),
     (held, needs_server) = (
         SELECT count(*), coalesce(bool_or(settings ->> 'generator' = 'server'), false)
         FROM ledger.jobs WHERE batch = b.token

@@ -11,7 +11,7 @@ from typing import Literal
 
 from sqlalchemy import Connection
 
-from orchestrator.dispatch.dispatcher import reconcile
+from orchestrator.dispatch.dispatcher import reconcile, repair
 from orchestrator.dispatch.status import read_status
 from orchestrator.errors import IapError, NotFound, Stopped
 from orchestrator.lab import Lab
@@ -92,6 +92,8 @@ def wait(lab: Lab, job_ids: Sequence[int], run: str, patience: float) -> None:
     except IapError:
         _withdraw(lab.database, pending)
         raise
+    if pending:
+        repair(lab.database, lab.broker)  # This deletes the carriers before anybody lists them.
 
 
 def _await(lab: Lab, job_id: int, run: str, patience: float) -> None:

@@ -17,6 +17,7 @@ _HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 _TRAILER = b"\xff\xff"
 _REAL, _INTEGER = 700, 23  # the types' oids
 _NULL = struct.pack(">i", -1)
+_NONE = np.empty(0, np.intp)
 _JSONB_VERSION = b"\1"
 _ELEMENT = np.dtype([("size", ">i4"), ("value", ">f4")])
 _ARRAY_HEADER = struct.Struct(">6i")  # bytes, dimensions, nulls, type, length, first index
@@ -91,19 +92,19 @@ def _array(values: NDArray[np.floating]) -> bytes:
 
 def _logprobs(values: Sequence[float | None]) -> bytes:
     reals = np.array(values, ">f4")  # None becomes NaN.
-    missing = ~np.isfinite(reals)
-    if any(values[place] is not None for place in missing.nonzero()[0]):
+    missing = np.flatnonzero(~np.isfinite(reals))
+    if any(values[place] is not None for place in missing):
         raise ValueError("A token's log-probability is not a finite number.")
     return _words(reals, _REAL, missing)
 
 
-def _words(values: NDArray[Any], oid: int, missing: NDArray[np.bool] | None = None) -> bytes:
+def _words(values: NDArray[Any], oid: int, missing: NDArray[np.intp] = _NONE) -> bytes:
     """An array of big-endian values of 4 bytes. Each follows its size, which is -1 for a NULL."""
-    words = np.empty((len(values), 2), ">i4")
-    words[:, 0], words[:, 1] = 4, values.view(">i4")
-    if missing is not None and missing.any():
-        words[missing, 0] = -1
-        words = np.delete(words, 2 * missing.nonzero()[0] + 1)
+    words = np.empty(2 * len(values), ">i4")
+    words[::2], words[1::2] = 4, values.view(">i4")
+    if len(missing):
+        words[2 * missing] = -1
+        words = np.delete(words, 2 * missing + 1)
     size = _ARRAY_HEADER.size - 4 + words.nbytes
     return _ARRAY_HEADER.pack(size, 1, 0, oid, len(values), 1) + words.tobytes()
 

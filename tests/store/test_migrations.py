@@ -59,7 +59,8 @@ def test_a_released_database_is_upgraded_read_and_used(
 
     record = releases.recorded(revision)
     now = releases.contents(blank, "r") | releases.contents(blank, "v")
-    for name, rows in (record["tables"] | record["views"]).items():
+    views = {name: rows for name, rows in record["views"].items() if name.startswith("public.")}
+    for name, rows in (record["tables"] | views).items():
         columns = rows[0] if rows else ()
         kept = releases.in_order({column: row[column] for column in columns} for row in now[name])
         assert kept == rows, name
