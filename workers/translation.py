@@ -62,7 +62,7 @@ def trace_of(job: Job) -> Trace:
 def to_output(result: Result, environment: str) -> Output:
     return Output(
         token_ids=result.token_ids,
-        spans=asdict(result.spans),
+        spans=vars(result.spans),
         stop_reason=result.stop_reason,
         output=result.output,
         rationale_length=len(result.rationale),

@@ -17,10 +17,10 @@ _HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 _TRAILER = b"\xff\xff"
 _REAL, _INTEGER = 700, 23  # the types' oids
 _NULL = struct.pack(">i", -1)
-_NONE = np.empty(0, np.intp)
 _JSONB_VERSION = b"\1"
 _ELEMENT = np.dtype([("size", ">i4"), ("value", ">f4")])
 _ARRAY_HEADER = struct.Struct(">6i")  # bytes, dimensions, nulls, type, length, first index
+_HEADER_WORDS = _ARRAY_HEADER.size // 4
 
 
 class Text(NamedTuple):
@@ -38,9 +38,10 @@ def write_flows(connection: Connection, jobs: Iterable[tuple[int, Flows]]) -> No
     """Store each job's log-odds flows [L, H, 3], and their means by layer."""
     data = []
     for job_id, flows in jobs:
+        by_flow = np.ascontiguousarray(flows.transpose(2, 0, 1))  # [3, L, H]
+        by_layer = np.add.reduce(by_flow, axis=2, dtype=np.float64) / flows.shape[1]
         data.append(struct.pack(">hiqii", 8, 8, job_id, 4, flows.shape[1]))
-        for table in (flows.mean(axis=1, dtype=np.float64), flows.reshape(-1, 3)):
-            data += map(_array, table.T)
+        data += _arrays(by_layer), _arrays(by_flow.reshape(3, -1))
     columns = "job_id, heads, layer_qp, layer_qr, layer_pr, head_qp, head_qr, head_pr"
     _copy(connection, f"flows ({columns})", data)
 
@@ -50,7 +51,7 @@ def write_texts(connection: Connection, texts: Iterable[Text]) -> None:
     for one in texts:
         data += [
             struct.pack(">hiq", len(one), 8, one.job_id),
-            _words(np.array(one.token_ids, ">i4"), _INTEGER),
+            _arrays(np.fromiter(one.token_ids, np.int32)[None]),
             _logprobs(one.token_logprobs),
             _field(one.output.encode()),
             struct.pack(">ii", 4, one.rationale_length),
@@ -86,27 +87,33 @@ def from_binary(sent: bytes) -> NDArray[np.float32]:
     return np.frombuffer(sent[_ARRAY_HEADER.size - 4 :], _ELEMENT)["value"].astype(np.float32)
 
 
-def _array(values: NDArray[np.floating]) -> bytes:
-    return _words(values.astype(">f4"), _REAL)
+def _arrays(rows: NDArray[Any]) -> bytes:
+    """One `integer[]` or `real[]` for each row."""
+    return _words(rows).tobytes()
+
+
+def _words(rows: NDArray[Any]) -> NDArray[np.int32]:
+    """Each row becomes an array's header, and then the size and the value of each element."""
+    count, length = rows.shape
+    oid, element = (_INTEGER, ">i4") if rows.dtype.kind == "i" else (_REAL, ">f4")
+    words = np.empty((count, _HEADER_WORDS + 2 * length), ">i4")
+    words[:, :_HEADER_WORDS] = 4 * (words.shape[1] - 1), 1, 0, oid, length, 1
+    words[:, _HEADER_WORDS::2] = 4
+    words.view(element)[:, _HEADER_WORDS + 1 :: 2] = rows
+    return words
 
 
 def _logprobs(values: Sequence[float | None]) -> bytes:
-    reals = np.array(values, ">f4")  # None becomes NaN.
-    missing = np.flatnonzero(~np.isfinite(reals))
+    reals = np.array(values, np.float32)  # None becomes NaN.
+    (missing,) = (~np.isfinite(reals)).nonzero()
     if any(values[place] is not None for place in missing):
         raise ValueError("A token's log-probability is not a finite number.")
-    return _words(reals, _REAL, missing)
-
-
-def _words(values: NDArray[Any], oid: int, missing: NDArray[np.intp] = _NONE) -> bytes:
-    """An array of big-endian values of 4 bytes. Each follows its size, which is -1 for a NULL."""
-    words = np.empty(2 * len(values), ">i4")
-    words[::2], words[1::2] = 4, values.view(">i4")
-    if len(missing):
-        words[2 * missing] = -1
-        words = np.delete(words, 2 * missing + 1)
-    size = _ARRAY_HEADER.size - 4 + words.nbytes
-    return _ARRAY_HEADER.pack(size, 1, 0, oid, len(values), 1) + words.tobytes()
+    words = _words(reals[None])[0]
+    if len(missing):  # A NULL has the size -1, and no value.
+        words[0] -= 4 * len(missing)
+        words[_HEADER_WORDS + 2 * missing] = -1
+        words = np.delete(words, _HEADER_WORDS + 2 * missing + 1)
+    return words.tobytes()
 
 
 def _field(value: bytes) -> bytes:

@@ -83,7 +83,6 @@ def store_later(connection: Connection, measurements: Iterable[LaterMeasures]) -
 
 
 def _summary(job_id: int, one: Output) -> dict[str, Any]:
-    generated = [logprob for logprob in one.token_logprobs if logprob is not None]
     before_answer = None if one.answer_step is None else one.answer_step - one.spans["r_start"]
     own = [logprob for logprob in one.token_logprobs[:before_answer] if logprob is not None]
     return {
@@ -96,7 +95,7 @@ def _summary(job_id: int, one: Output) -> dict[str, Any]:
         **_of_flows(one),
         "mean_logprob": _real(sum(own) / len(own)) if own else None,
         "min_logprob": _real(min(own)) if own else None,
-        "generated_tokens": len(generated),
+        "generated_tokens": len(one.token_logprobs) - one.token_logprobs.count(None),
         "seconds": _real(one.seconds),
         "recogniser": one.recogniser,
         "environment": one.environment,
@@ -104,7 +103,7 @@ def _summary(job_id: int, one: Output) -> dict[str, Any]:
 
 
 def _of_flows(one: Measures) -> dict[str, Any]:
-    means = [None] * 3 if one.flows is None else one.flows.mean((0, 1), dtype=np.float64).tolist()
+    means = [None] * 3 if one.flows is None else _means(one.flows)
     return {
         "log_odds": one.log_odds,
         "doubt": None if one.log_odds is None else _doubt(one.log_odds),
@@ -112,6 +111,13 @@ def _of_flows(one: Measures) -> dict[str, Any]:
         "letter_probs": [_real(p) for p in one.letter_probs] or None,
         "saliency_seconds": one.saliency_seconds and _real(one.saliency_seconds),
     }
+
+
+def _means(flows: Flows) -> list[float]:
+    """Over all layers and heads. Summing along contiguous memory is several times faster."""
+    by_flow = flows.reshape(-1, 3).T.astype(np.float64, order="C")
+    means: list[float] = (np.add.reduce(by_flow, axis=1) / by_flow.shape[1]).tolist()
+    return means
 
 
 def _top_tokens(one: Measures) -> list[dict[str, object]]:

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from orchestrator.settings import Settings
-from orchestrator.store.leases import GRACE_SECONDS
+from orchestrator.store.demand import GRACE_SECONDS
 from tests.harness import eventually
 from tests.workers.drill import child_of, entries, has_ended
 
