@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from orchestrator.selector.pages.rendering import refusal_page, wants_page
 
 MOST_BYTES = 2**20  # of a request's body
-HEALTH = "/healthz"
+HEALTH, LIVENESS = "/healthz", "/livez"  # These need no token.
 
 
 def is_loopback(host: str) -> bool:
@@ -47,7 +47,11 @@ class Guard:
             return 403, "This service is for this machine only. Call it as localhost or 127.0.0.1."
         if _from_another_site(scope["method"], headers):
             return 403, "A page of another site sent this request. Use the service's own address."
-        if self._token and scope["path"] != HEALTH and not _holds(headers, self._token):
+        if (
+            self._token
+            and scope["path"] not in (HEALTH, LIVENESS)
+            and not _holds(headers, self._token)
+        ):
             return 401, "The token is missing or wrong. Send `Authorization: Bearer TOKEN`."
         if "transfer-encoding" in headers:
             return 411, "The request does not state its length. Add a Content-Length header."

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,8 +10,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from orchestrator.measures import Measured
-from orchestrator.store import measuring
-from orchestrator.store.arrays import Flows, write_flows
+from orchestrator.store.arrays import Flows, Text, write_flows, write_texts
 from orchestrator.store.database import insert, run, storable
 from orchestrator.store.measures import write_measures
 
@@ -56,21 +55,20 @@ class Output(Measures):
 
 
 def store_outputs(connection: Connection, outputs: Mapping[int, Output]) -> None:
-    """`outputs` are by job id. Hold the ledger's lock."""
+    """`outputs` are by job id."""
     insert(connection, "outputs", [_summary(*entry) for entry in outputs.items()])
-    insert(connection, "texts", [_text(*entry) for entry in outputs.items()])
+    if outputs:
+        write_texts(connection, [_text(*entry) for entry in outputs.items()])
     agreed = [{"job_id": id_, **one.agreement} for id_, one in outputs.items() if one.agreement]
     insert(connection, "agreements", agreed)
     if flows := [(job_id, one.flows) for job_id, one in outputs.items() if one.flows is not None]:
         write_flows(connection, flows)
     write_measures(connection, {job_id: one.others for job_id, one in outputs.items()})
-    measuring.queue_for_jobs(connection, outputs)
 
 
-def store_later(connection: Connection, measurements: Mapping[int, LaterMeasures]) -> None:
-    """By the id of the job that took them. Flows that a job already has stand."""
-    measuring.retire(connection, measurements)
-    for one in measurements.values():
+def store_later(connection: Connection, measurements: Iterable[LaterMeasures]) -> None:
+    """Flows that a job already has stand."""
+    for one in sorted(measurements, key=lambda one: one.job_id):
         columns = _of_flows(one)
         query = f"""
             UPDATE ledger.outputs SET {", ".join(f"{name} = :{name}" for name in columns)},
@@ -82,11 +80,9 @@ def store_later(connection: Connection, measurements: Mapping[int, LaterMeasures
             run(connection, query, job=one.job_id, top=json.dumps(_top_tokens(one)))
             write_flows(connection, [(one.job_id, one.flows)])
         write_measures(connection, {one.job_id: one.others})
-    measuring.queue_for_jobs(connection, [one.job_id for one in measurements.values()])
 
 
 def _summary(job_id: int, one: Output) -> dict[str, Any]:
-    generated = [logprob for logprob in one.token_logprobs if logprob is not None]
     before_answer = None if one.answer_step is None else one.answer_step - one.spans["r_start"]
     own = [logprob for logprob in one.token_logprobs[:before_answer] if logprob is not None]
     return {
@@ -99,7 +95,7 @@ def _summary(job_id: int, one: Output) -> dict[str, Any]:
         **_of_flows(one),
         "mean_logprob": _real(sum(own) / len(own)) if own else None,
         "min_logprob": _real(min(own)) if own else None,
-        "generated_tokens": len(generated),
+        "generated_tokens": len(one.token_logprobs) - one.token_logprobs.count(None),
         "seconds": _real(one.seconds),
         "recogniser": one.recogniser,
         "environment": one.environment,
@@ -107,7 +103,7 @@ def _summary(job_id: int, one: Output) -> dict[str, Any]:
 
 
 def _of_flows(one: Measures) -> dict[str, Any]:
-    means = [None] * 3 if one.flows is None else one.flows.mean((0, 1), dtype=np.float64).tolist()
+    means = [None] * 3 if one.flows is None else _means(one.flows)
     return {
         "log_odds": one.log_odds,
         "doubt": None if one.log_odds is None else _doubt(one.log_odds),
@@ -117,19 +113,21 @@ def _of_flows(one: Measures) -> dict[str, Any]:
     }
 
 
+def _means(flows: Flows) -> list[float]:
+    """Over all layers and heads. Summing along contiguous memory is several times faster."""
+    by_flow = flows.reshape(-1, 3).T.astype(np.float64, order="C")
+    means: list[float] = (np.add.reduce(by_flow, axis=1) / by_flow.shape[1]).tolist()
+    return means
+
+
 def _top_tokens(one: Measures) -> list[dict[str, object]]:
     return [{"id": id_, "text": storable(text), "logprob": p} for id_, text, p in one.top_tokens]
 
 
-def _text(job_id: int, one: Output) -> dict[str, Any]:
-    return {
-        "job_id": job_id,
-        "token_ids": one.token_ids,
-        "token_logprobs": [logprob and _real(logprob) for logprob in one.token_logprobs],
-        "output": storable(one.output),
-        "rationale_length": one.rationale_length,
-        "top_tokens": _top_tokens(one) or None,
-    }
+def _text(job_id: int, one: Output) -> Text:
+    top = json.dumps(_top_tokens(one), allow_nan=False) if one.top_tokens else None
+    tokens = one.token_ids, one.token_logprobs
+    return Text(job_id, *tokens, storable(one.output), one.rationale_length, top)
 
 
 def _doubt(log_odds: float) -> float:
