@@ -84,7 +84,7 @@ def test_the_form_needs_the_token_and_refuses_other_sites(site, browser):
             page.goto(elsewhere)
             page.get_by_role("button").click()
             expect(page.locator("main")).to_contain_text("A page of another site sent this")
-    assert site.sql("SELECT name FROM ledger.runs") == [("ask-1",)]
+    assert site.sql("SELECT run, over_http FROM run_history") == [("ask-1", True)]
     lab.database.close()
 
 

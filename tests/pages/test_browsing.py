@@ -26,7 +26,7 @@ def test_progress_is_live_and_keeps_the_focus_and_the_typing(site, page):
     page.get_by_text("iapctl submit --task demo").select_text()
     site.submit("--name", "a", "--limit", 2)
     expect(page.locator("#runs")).to_contain_text("0 of 18 jobs")
-    expect(page.locator("#runs")).to_contain_text("No live worker serves")
+    expect(page.locator("#problems")).to_contain_text("No live worker serves")
 
     link, report = page.get_by_role("link", name="a", exact=True), page.context.new_page()
     page.get_by_label("Search").fill("half-typed")
@@ -40,6 +40,7 @@ def test_progress_is_live_and_keeps_the_focus_and_the_typing(site, page):
     expect(page.locator("#runs")).to_contain_text("18 of 18 jobs")
     expect(page.locator("#workers")).to_contain_text("idle")
     expect(page.locator("#runs tbody th")).to_have_text(["b", "a"])
+    expect(page.locator("#problems")).to_be_empty()
     expect(link).to_be_focused()
     expect(page.get_by_label("Search")).to_have_value("half-typed")
 

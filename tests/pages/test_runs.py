@@ -30,6 +30,9 @@ def test_a_paused_run_is_seen_to_resume_and_a_selection_survives(site, page):
     expect(page.locator("#standing")).to_contain_text("paused")
     site.iapctl("resume", "a")
     expect(page.locator("#standing")).to_contain_text("queued")
+    page.locator("#history summary").click()
+    expect(page.locator("#events td:last-child")).to_have_text(["submitted", "paused", "resumed"])
+    expect(page.locator("#events td:nth-child(2)").last).to_contain_text("first on")
     page.locator("#progress code").select_text()
     selected = page.evaluate("getSelection().toString()")
     finish_some(site, 5)
@@ -78,7 +81,7 @@ def test_a_long_name_leaves_the_columns_alone_and_warnings_are_in_view(reader):
     assert widths("/?q=sweep") == widths("/")
     expect(reader.locator("#runs tbody th").first).to_have_text(LONG_NAME)
     expect(reader.get_by_text("No worker is alive")).to_be_in_viewport()
-    expect(reader.get_by_text("No live worker serves").first).to_be_in_viewport()
+    expect(reader.locator("#problems").get_by_text("No live worker serves")).to_be_in_viewport()
 
 
 def test_a_list_whose_last_page_vanishes_goes_to_the_page_before(site, page, monkeypatch):

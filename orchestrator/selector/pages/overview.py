@@ -5,7 +5,6 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import RedirectResponse
 
-from orchestrator.dispatch.status import read_status
 from orchestrator.selector.conventions import TheLab
 from orchestrator.selector.pages.finding import ORDERS, Row, Search
 from orchestrator.selector.pages.problems import PageRoute
@@ -13,6 +12,7 @@ from orchestrator.selector.pages.rendering import leaf, page
 from orchestrator.selector.pages.standing import Standing
 from orchestrator.selector.pages.starting import worker_is_starting
 from orchestrator.selector.pages.visit import Visiting
+from orchestrator.services import health
 from orchestrator.store import browsing
 
 router = APIRouter(route_class=PageRoute)
@@ -20,7 +20,8 @@ router = APIRouter(route_class=PageRoute)
 
 @router.get("/")
 def lab_page(lab: TheLab, search: Annotated[Search, Query()]) -> Response:
-    status = read_status(lab.database)
+    status = health.assess(lab)
+    starting = worker_is_starting(lab, status.workers)
     with lab.database.snapshot() as connection:
         origins, times = browsing.origins(connection), browsing.arrivals(connection)
     rows = [
@@ -40,9 +41,9 @@ def lab_page(lab: TheLab, search: Annotated[Search, Query()]) -> Response:
         shown=shown,
         owners=sorted({row.standing.status.owner for row in rows}),
         workers=status.workers,
-        problems=[],
+        problems=[one for one in status.problems if not (starting and one.name == "worker")],
         private=lab.private is not None,
-        starting=worker_is_starting(lab, status.workers),
+        starting=starting,
     )
 
 

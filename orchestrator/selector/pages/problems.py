@@ -13,7 +13,7 @@ from orchestrator.errors import IapError, NotFound, Unreachable
 from orchestrator.lab import Lab
 from orchestrator.selector.pages.rendering import page, wants_page
 
-_TITLES = {400: "That cannot be done", 404: "Not found", 503: "A server is not answering"}
+_TITLES = {400: "That cannot be done", 404: "Not found", 503: "Not available right now"}
 
 
 def status_of(error: Exception) -> int:
@@ -21,8 +21,9 @@ def status_of(error: Exception) -> int:
 
 
 def explained(lab: Lab, error: IapError) -> str:
-    """Private servers have no URLs for their user to check, so their advice is different."""
-    if lab.private and isinstance(error, Unreachable):
+    """The user of private servers has no URLs to check, and needs only to start them."""
+    parts = lab.private.parts() if lab.private and isinstance(error, Unreachable) else []
+    if any(part.pid is None for part in parts if part.name != "worker"):
         return (
             "The database or the queue on this machine is not running. Run `iapctl up` in a "
             "terminal to start them. If that does not help, `iapctl doctor` says what is wrong."

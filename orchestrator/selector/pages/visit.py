@@ -36,9 +36,8 @@ class Visit:
     @property
     def version(self) -> str:
         """An open page of the run loads again when this changes."""
-        if self.status.moving:
-            return "moving"
-        return repr((self.status.state, self.status.failed, *self._identity, *self.run.measures))
+        state = "moving" if self.status.moving else (self.status.state, self.status.failed)
+        return repr((state, len(self.found.history), *self._identity))
 
     def recall(self, what: Hashable, work: Callable[[], Value], *others: "Visit") -> Value:
         """The result of `work`, which is called again only when this run or the others change."""
