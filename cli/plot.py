@@ -23,25 +23,25 @@ class Picture(StrEnum):
 @app.command()
 def plot(
     run: RunArgument,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write to.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write the files to.")],
     figure: Annotated[
         list[str] | None,
         typer.Option(
             metavar="NAME",
-            help="Only this one: accuracy, token-map, flows, layers, heads, time, "
+            help="Draw only this figure: accuracy, token-map, flows, layers, heads, time, "
             "calibration or search. May be repeated.",
         ),
     ] = None,
     pictures: Annotated[
         list[Picture] | None,
-        typer.Option("--format", help="In place of png and pdf. May be repeated."),
+        typer.Option("--format", help="A file format. May be repeated. Default: png and pdf."),
     ] = None,
     instance: Annotated[
         str | None, typer.Option(metavar="ID", help="Draw this question's token map.")
     ] = None,
     prompt: Annotated[
         list[int] | None,
-        typer.Option(metavar="N", help="With --instance, this prompt's first sample. Repeatable."),
+        typer.Option(metavar="N", help="With --instance, map this prompt's first sample. May be repeated."),
     ] = None,
     job: Annotated[
         list[int] | None,
@@ -54,7 +54,8 @@ def plot(
         bool | None,
         typer.Option(
             "--tuned/--untuned",
-            help="Fit the tuned and learned strategies.  [default: unless the run is large]",
+            help="Whether to fit the tuned and learned strategies. Default: fit them unless the "
+            "run is large.",
             show_default=False,
         ),
     ] = None,
@@ -63,12 +64,12 @@ def plot(
         typer.Option(
             min=0,
             metavar="SECONDS",
-            help="How long a token map waits for a worker to appear. "
-            "[default: 0; 60 for the private worker]",
+            help="How long to wait for a worker that can compute a token map. Default: 60 with the "
+            "private servers, and 0 in a lab.",
         ),
     ] = None,
 ) -> None:
-    """Draw a run's figures, each with its data as CSV."""
+    """Draw a run's figures, and write each figure's data as CSV."""
     options = services.plotting.PlotOptions(
         instance=instance,
         prompts=prompt or (),

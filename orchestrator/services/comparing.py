@@ -73,7 +73,7 @@ def reports(
     """A report for each run. Those of runs that differ only in a seed hold their summary.
 
     `calibration` is one for all the runs, or maps runs to their own. A run that it leaves out is
-    cross-fitted.
+    cross-validated.
     """
     own = calibration if isinstance(calibration, Mapping) else dict.fromkeys(names, calibration)
     if strays := [run for run in own if run not in names]:

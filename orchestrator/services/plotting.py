@@ -35,7 +35,7 @@ class PlotOptions:
 
     def __post_init__(self) -> None:
         if self.prompts and self.instance is None:
-            raise IapError("--prompt names one of a question's jobs. Give --instance too.")
+            raise IapError("--prompt chooses among the jobs of one question. Give --instance too.")
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,8 @@ def plot_run(
     drawn = {kind.name for kind in kinds}.difference(*skipped.values())
     if drawn & {"accuracy", "time"} and options.tuned is None and not source.tuned:
         notes.append(
-            "The tuned and learned strategies are left out, as fitting them holds all of this "
-            "run's flows in memory. --tuned adds them."
+            "The tuned and learned strategies are left out, because fitting them would load all of "
+            "this run's flows into memory. --tuned adds them."
         )
     reasons = {name: reason for reason, its in skipped.items() for name in its}
     return Plotted(files, reasons, notes, whole=bool(drawn) and not (wanted and skipped))

@@ -29,7 +29,7 @@ LONG_NAME = "W" * 100
 # The pages poll every two seconds, which would add up over the tests.
 _HURRY = """{
     const later = setTimeout;
-    window.setTimeout = (act, ms, ...rest) => later(act, ms === 2000 ? 400 : ms, ...rest);
+    window.setTimeout = (act, ms, ...rest) => later(act, ms >= 2000 ? 400 : ms, ...rest);
 }"""
 
 

@@ -42,8 +42,8 @@ def by_head(source: Source, log_odds: bool) -> Record:
         blocks += _contrast(source, "head", log_odds)
         right, wrong = source.groups.sum(axis=(0, 2))[[RIGHT, WRONG]]
         note += (
-            f" Ratios: {right:,} right over {wrong:,} wrong. A dot: the 95% interval, clustered by "
-            "question, excludes 1, as about 1 in 20 would by chance."
+            f" Ratios: {right:,} right over {wrong:,} wrong. A dot marks a head whose 95% interval "
+            "(clustered by question) excludes 1; about 1 in 20 would by chance."
         )
     return Record.of_blocks(blocks, _note(source, note))
 

@@ -44,7 +44,7 @@ FIGURES = (
     ),
     FigureKind(
         "flows",
-        "Flows, right against wrong",
+        "Flows of right and wrong answers",
         "The three mean flows of right and of wrong answers (the paper's Figure 3).",
         True,
         flows.overall,
@@ -59,7 +59,7 @@ FIGURES = (
     FigureKind(
         "heads",
         "Flows by layer and head",
-        "Each head's mean flows, and their ratio of right to wrong (the paper's Figure 5).",
+        "Each head's mean flows, and the ratio of right to wrong answers (the paper's Figure 5).",
         True,
         flows.by_head,
     ),
@@ -88,7 +88,7 @@ _SEARCH = FigureKind(
 
 
 def figures_of(source: Source) -> tuple[FigureKind, ...]:
-    """Those that suit a run. A baseline's has no flows."""
+    """The figures that apply to a run. A baseline's run has no flows."""
     if source.baseline is None:
         return FIGURES
     return (figure_kind("accuracy"), *[_SEARCH] * (source.baseline.method == Opro.name))

@@ -24,7 +24,7 @@ def curve(source: Source, log_odds: bool = False) -> Record:
         for (one, seconds), share, best in zip(scored, shares, accumulate(shares, max), strict=True)
     )
     note = (
-        f"Accuracy on the {scored[0][0].jobs:,} training questions. The best is flattered by the "
-        "choice: quote the report's."
+        f"Accuracy on the {scored[0][0].jobs:,} training questions. The best value is "
+        "optimistic, so quote the report's accuracy instead."
     )
     return Record.of_rows(rows, note)

@@ -34,7 +34,7 @@ def accuracy(source: Source, log_odds: bool = False) -> Record:
     if report.calibration:
         note += f" Fitted strategies are from calibration {report.calibration}."
     elif not (report.live or report.baseline):
-        note += " Fitted strategies are cross-fitted."
+        note += " Fitted strategies are cross-validated."
     if not (source.tuned or report.live or report.baseline):
         note += " Tuned and learned ones are left out."
     for one in graded:
@@ -58,7 +58,7 @@ def against_time(source: Source, log_odds: bool = False) -> Record:
     found = accuracy(source)
     timed = found["seconds"] > 0
     if not timed.any():
-        raise IapError(f"Run {source.run.name!r} has no jobs' times. Draw `accuracy` instead.")
+        raise IapError(f"Run {source.run.name!r} has no timings. Draw `accuracy` instead.")
     note = found.note
     if any(one.search for one in source.report.strategies):
         note += " A baseline's time includes its search, spread over its questions."
@@ -96,7 +96,7 @@ def threshold_curve(source: Source, log_odds: bool = False) -> Record:
         note = f"The threshold is calibration {source.calibration}'s, from other questions."
     else:
         rule = Substitution(grid.prompt_ids, fit_threshold(scores, correct), score)
-        note = "The threshold was fitted on these questions, which flatters its accuracy here."
+        note = "The threshold was fitted on these questions, so its accuracy is optimistic."
     variants = rule.variants(grid.answers, scores, 2 * CURVE_STEPS)
     steps = (one.threshold for one in variants if one.threshold is not None)
     rows = []

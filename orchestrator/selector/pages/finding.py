@@ -1,6 +1,6 @@
 """Searching, filtering and sorting the list of runs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any, Literal
@@ -19,12 +19,13 @@ class Row:
     standing: Standing
     added: datetime  # when it was submitted or imported, in this machine's time zone
 
-    def is_in(self, group: str) -> bool:
-        if group == "imported":
-            return self.standing.origin is not None
-        if group == "asked":
-            return self.standing.status.kind == "ask"
-        return group in ("all", self.standing.state)
+    @property
+    def groups(self) -> Iterator[str]:
+        yield from ("all", self.standing.state)
+        if self.standing.origin:
+            yield "imported"
+        if self.standing.status.kind == "ask":
+            yield "asked"
 
 
 # Each order's title and key. Rows with equal keys stay newest first.
@@ -71,7 +72,11 @@ class Search(BaseModel):
             raise NotFound(f"There is no filter {self.show!r}. Use one of: {', '.join(GROUPS)}.")
         kept = sorted(filter(self._matches, rows), key=lambda row: row.added, reverse=True)
         kept.sort(key=ORDERS[self.sort][1])
-        return {group: [row for row in kept if row.is_in(group)] for group in GROUPS}
+        found: dict[str, list[Row]] = {group: [] for group in GROUPS}
+        for row in kept:
+            for group in row.groups:
+                found[group].append(row)
+        return found
 
     def _matches(self, row: Row) -> bool:
         run = row.standing.status

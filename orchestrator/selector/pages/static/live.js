@@ -1,6 +1,8 @@
 // Keeps each element that has `data-live` current, from the address in that attribute.
 // When the fresh copy is no longer live, or has another `data-version`, the whole page loads again.
 const PAUSE = 2000;
+const PATIENCE = 10; // The pause is at least this many times as long as an answer took,
+const LONGEST_PAUSE = 10000; // up to this, so that open tabs do not keep a large lab's service busy.
 
 // Changes only the nodes that differ, so selected text, the focus and typed input all survive.
 function patch(node, fresh) {
@@ -40,7 +42,8 @@ async function refresh(region) {
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const fresh = page.getElementById(region.id);
   if (!fresh?.hasAttribute("data-live") || fresh.dataset.version !== region.dataset.version) {
-    return location.reload();
+    location.reload();
+    await new Promise(() => {}); // Another reload would interrupt this one, which may be slow.
   }
   const focused = document.activeElement;
   patch(region, fresh);
@@ -49,10 +52,12 @@ async function refresh(region) {
 
 async function follow(region) {
   const notice = document.getElementById("stale");
-  for (;;) {
-    await new Promise((wake) => setTimeout(wake, PAUSE));
+  for (let pause = PAUSE; ; ) {
+    await new Promise((wake) => setTimeout(wake, pause));
     if (document.hidden) continue;
+    const start = performance.now();
     const answered = await refresh(region).then(() => true, () => false);
+    pause = Math.min(Math.max(PAUSE, PATIENCE * (performance.now() - start)), LONGEST_PAUSE);
     if (notice) notice.hidden = answered;
   }
 }
