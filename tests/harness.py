@@ -185,8 +185,12 @@ class HandWorker:
 
     def __init__(self, site, capacity=4, serves=None, model_id=None):
         self.id, self._database, self._capacity = str(uuid.uuid4()), site.database, capacity
-        workers.heartbeat(self._database, workers.Identity(self.id, "hand", 0, serves), 3600)
+        self._identity = workers.Identity(self.id, "hand", 0, serves)
+        self.beat()
         self.load(model_id)
+
+    def beat(self):
+        workers.heartbeat(self._database, self._identity, 3600)
 
     def load(self, model_id, **condition):
         condition = workers.Condition("hand", model_id, self._capacity, **condition)
@@ -202,7 +206,7 @@ class HandWorker:
         claimed = leases.claim(self._database, self.id, {message.token: message.job_ids}, seconds)
         return list(claimed.values())
 
-    def store(self, message, jobs, invent=None):
+    def store(self, message, jobs, invent=None, settle=True):
         """Returns how many of the results passed the fence."""
         invent = invent or (lambda request: standin.invent(request, standin.Behaviour()))
 
@@ -212,17 +216,19 @@ class HandWorker:
             found = standin.invent_measures(job.trace, job.measures, standin.Behaviour())
             return to_later(job, found)
 
-        return self._deliver({leases.Held(message.token, job.id): ending(job) for job in jobs})
+        return self._deliver(message, {job.id: ending(job) for job in jobs}, settle)
 
-    def fail(self, message, jobs, error):
-        return self._deliver({leases.Held(message.token, job.id): error for job in jobs})
+    def fail(self, message, jobs, error, settle=True):
+        return self._deliver(message, {job.id: error for job in jobs}, settle)
 
     def leave(self):
         workers.remove(self._database, self.id)
         demand.settle(self._database)
 
-    def _deliver(self, endings):
-        stored = deliver(self._database, endings)
-        demand.settle(self._database)
-        demand.sweep(self._database)
+    def _deliver(self, message, endings, settle):
+        held = {leases.Held(message.token, job_id): one for job_id, one in endings.items()}
+        stored = deliver(self._database, held)
+        if settle:
+            demand.settle(self._database)
+            demand.sweep(self._database)
         return len(stored)

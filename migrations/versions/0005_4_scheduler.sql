@@ -27,16 +27,17 @@ RETURNS TABLE (capacity integer, held bigint) LANGUAGE sql STABLE AS $$
     SELECT size.capacity, load.held
     FROM ledger.workers p,
     LATERAL (
-        SELECT coalesce(sum(held), 0) AS held FROM ledger.batches WHERE worker_id = p.id
+        SELECT coalesce(sum(held), 0) AS held, bool_or(model_id <> w.model_id) AS of_another_model
+        FROM ledger.batches WHERE worker_id = p.id
     ) AS load,
     LATERAL (SELECT CASE WHEN p.model_id = w.model_id AND p.activity IS NULL
                          THEN ledger.capacity(p, of_a_server)
                          ELSE ledger.capacity(w, of_a_server) END AS capacity) AS size
     WHERE p.id <> w.id AND p.alive_until > now() AND p.reported_at > now() - interval '10 s'
-      AND p.missed_at IS NULL AND p.trouble IS NULL
+      AND p.trouble IS NULL AND (p.missed_at IS NULL OR p.resting_until < now() - interval '20 s')
       AND CASE WHEN load.held >= size.capacity THEN false
                WHEN NOT ledger.can_take(p, w.model_id, of_a_server) THEN false
-               WHEN p.activity IS NULL THEN p.model_id = w.model_id OR load.held = 0
+               WHEN p.activity IS NULL THEN load.of_another_model IS NOT TRUE
                ELSE p.model_id = w.model_id AND p.model_since > now() - interval '15 s' END
 $$;
 
