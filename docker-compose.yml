@@ -46,6 +46,8 @@ services:
   postgres:
     <<: *service
     image: postgres:18
+    # A worker keeps up to six connections, so the default of 100 would not do for 40 GPUs.
+    command: [postgres, -c, max_connections=400]
     environment:
       POSTGRES_USER: iapctl
       POSTGRES_PASSWORD: *postgres-password

@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 from orchestrator.errors import IapError
 from orchestrator.store import libpq, schema
 from orchestrator.store.database import Database, run
-from orchestrator.store.locks import lock_schema
+from orchestrator.store.locks import lock_catalogue, lock_schema
 
 Finder = Callable[[str], Path]  # from a program's name to the program
 
@@ -75,7 +75,7 @@ def restore(database: Database, path: Path, find: Finder, replace: bool = False)
         lock_schema(guard)
         run(guard, "SET LOCAL idle_in_transaction_session_timeout = 0")
         # In another transaction: the guard's would keep the tables that it read from being dropped.
-        with database.snapshot() as connection:
+        with database.transaction() as connection:
             _check_target(connection, replace)
         _pipe(unpack, load, environment, path)
 
@@ -96,10 +96,12 @@ def _check_backup(unpack: list[str], path: Path) -> None:
 
 
 def _check_target(connection: Connection, replace: bool) -> None:
-    ours = schema.revision(connection) is not None
+    revision = schema.revision(connection)
+    if revision == schema.REVISIONS[-1]:
+        lock_catalogue(connection, "restoring")  # A run that is being submitted is data too.
     # A loaded model is known by its id, which the backup may give to another.
     loaded = "SELECT host FROM ledger.workers WHERE alive_until > now() AND model_id IS NOT NULL"
-    if ours and (host := run(connection, loaded).scalar()):
+    if revision and (host := run(connection, loaded).scalar()):
         raise IapError(
             f"A worker on {host} is using this database. Stop every worker (`iapctl down` stops "
             "the private one), and restore again."

@@ -29,6 +29,7 @@ _LOST = (
 )
 # One for each thread of the HTTP service, so that requests that wait leave some for the others.
 _MOST_CONNECTIONS = 40
+_KEPT_CONNECTIONS = 3  # while they are idle. A worker has two processes, and so keeps six.
 # The ledger's functions look up a few rows by their keys, in tables whose sizes change quickly.
 # These settings keep their cached plans to the indexes, whatever the planner believes of the sizes.
 BY_INDEX = """
@@ -78,8 +79,9 @@ class Database:
             parsed.set(drivername="postgresql+psycopg2"),
             connect_args={name: v for name, v in _CONNECTION.items() if name not in parsed.query},
             pool_pre_ping=True,
-            pool_size=5,
-            max_overflow=_MOST_CONNECTIONS - 5,
+            pool_size=_KEPT_CONNECTIONS,
+            max_overflow=_MOST_CONNECTIONS - _KEPT_CONNECTIONS,
+            pool_use_lifo=True,
             hide_parameters=True,
             execution_options={"caller": caller or Caller()},
         )

@@ -58,7 +58,8 @@ def test_dead_workers_leave_no_keys(outage, client):
     site, worker = outage.site, outage.begin()
     os.killpg(worker.pid, signal.SIGKILL)
     deaf = HandWorker(site)
-    site.lab.broker.publish([(deaf.id, Message("late", 1, [1]))] * 300)
+    for _ in range(260):
+        site.lab.broker.publish([(deaf.id, Message("late", 1, [1]))])
     assert client.llen(queue_of(deaf.id)) == 256
     deaf.leave()
     site.sql("UPDATE ledger.batches SET claimed = false, lease_until = now()")
