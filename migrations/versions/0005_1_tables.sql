@@ -28,8 +28,6 @@ ALTER TABLE ledger.runs
 CREATE INDEX runs_waiting ON ledger.runs
     (model_id, owner, urgent, needs_server, priority DESC, served_at NULLS FIRST, id)
     WHERE state = 'active' AND next_position IS NOT NULL;
-CREATE INDEX runs_growing ON ledger.runs (urgent DESC, waiting_since)
-    WHERE growing AND state = 'active';
 
 -- With a foreign key, deleting a large run would hold up the workers that have its jobs.
 ALTER TABLE ledger.batches

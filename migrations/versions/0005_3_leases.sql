@@ -126,7 +126,8 @@ BEGIN
     -- A request for a token map travels as a run, which is over when its one job has ended.
     DELETE FROM ledger.runs WHERE id = ANY (ARRAY(
         SELECT id FROM ledger.runs r
-        WHERE kind = 'token_map' AND NOT EXISTS (SELECT FROM ledger.backlog WHERE run_id = r.id)
+        WHERE kind = 'token_map' AND next_position IS NULL
+          AND NOT EXISTS (SELECT FROM ledger.backlog WHERE run_id = r.id)
         FOR UPDATE SKIP LOCKED
     ));
 

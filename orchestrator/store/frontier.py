@@ -28,9 +28,9 @@ class Due:
 def due_runs(database: Database, limit: int) -> list[str]:
     found = database.call(
         """
-        SELECT name FROM ledger.runs r
-        WHERE growing AND state = 'active'
-          AND EXISTS (SELECT FROM ledger.frontier WHERE run_id = r.id AND due OFFSET 0)
+        SELECT name FROM ledger.runs
+        WHERE id = ANY (ARRAY(SELECT DISTINCT run_id FROM ledger.frontier WHERE due))
+          AND growing AND state = 'active'
         ORDER BY urgent DESC, waiting_since LIMIT :limit
         """,
         limit=limit,
