@@ -41,7 +41,9 @@ def plot(
     ] = None,
     prompt: Annotated[
         list[int] | None,
-        typer.Option(metavar="N", help="With --instance, map this prompt's first sample. May be repeated."),
+        typer.Option(
+            metavar="N", help="With --instance, map this prompt's first sample. May be repeated."
+        ),
     ] = None,
     job: Annotated[
         list[int] | None,

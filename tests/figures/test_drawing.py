@@ -33,7 +33,7 @@ def test_hostile_tokens_stay_text(site, monkeypatch):
     site.work_off()
     source = Source(site.database, "one")
     source.jobs = [mapped_jobs(source)[0].job_id]
-    pieces = ["$\\nope{$", "<script>", "\x1b[2J", "猫", "\n", "=cmd"] * 3
+    pieces = ["$\\nope{$", "<script>", "\x1b[2J", "猫", "", "\n", "=cmd"] * 2 + ["x"] * 4
     with site.database.transaction() as connection:
         store_map(connection, StoredMap(source.jobs[0], pieces, np.tri(18, dtype=np.float32)))
     monkeypatch.setitem(look.SETTINGS, "svg.fonttype", "none")  # text, and not outlines
@@ -42,6 +42,7 @@ def test_hostile_tokens_stay_text(site, monkeypatch):
         svg = kind.file(kind.record(source, False), "svg")
     labels = set(ElementTree.fromstring(svg).itertext())
     assert labels >= {"$\\nope{$", "<script>", "\\x1b[2J", "\\u732b", "\\n", "=cmd"}
+    assert "␣" not in labels  # The second token of a character is no space.
     assert b",'=cmd," in kind.record(source, False).csv()
 
 

@@ -19,7 +19,7 @@ from orchestrator.services.planning import plan_run
 from orchestrator.settings import Settings
 from orchestrator.spec import RunSpec
 from orchestrator.store.database import run
-from tests.harness import ROOT, Site, eventually
+from tests.harness import ROOT, HandWorker, Site, eventually
 
 EXPORTS = (
     *("smaller-gsm8k", "smaller-gsm8k-opro", "smaller-gsm8k-self-discover", "smaller-mmlu"),
@@ -31,6 +31,15 @@ _HURRY = """{
     const later = setTimeout;
     window.setTimeout = (act, ms, ...rest) => later(act, ms >= 2000 ? 400 : ms, ...rest);
 }"""
+
+
+def finish_some(site, jobs):
+    worker = HandWorker(site, capacity=1000)
+    for message in worker.collect():
+        some = worker.claim(message)[:jobs]
+        jobs -= worker.store(message, some) if some else 0
+    worker.leave()
+    assert jobs == 0
 
 
 @contextmanager

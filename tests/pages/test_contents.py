@@ -11,6 +11,7 @@ from orchestrator.dispatch import sequential
 from orchestrator.lab import Lab
 from orchestrator.reporting import reports
 from orchestrator.selector.service import create_app
+from orchestrator.services import asking
 from orchestrator.settings import Settings
 
 
@@ -109,6 +110,16 @@ def test_a_sequential_run_shows_its_own_choice(site, get):
     assert "vote" not in listing
     question = get(links(listing)[0])
     assert "was the first to score above 0" in question and "has not needed" in question
+
+
+def test_an_asked_question_shows_the_notes_on_its_calibration(site, get):
+    site.submit("--name", "a", "--limit", 12)
+    site.work_off()
+    site.iapctl("calibrate", "a", "--name", "c")
+    asked = asking.Question("Why?", strategy="iap-ss", calibration="c", system="Be brief.")
+    name, notes = asking.start(site.lab, asked)
+    text = re.sub("</?code>", "`", get(f"/runs/{name}"))
+    assert notes and all(note in text for note in notes)
 
 
 def test_an_import_without_text_keeps_its_flows(site, monkeypatch):

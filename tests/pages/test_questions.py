@@ -5,7 +5,7 @@ import pytest
 
 from orchestrator.store import token_maps
 from orchestrator.store.token_maps import StoredMap
-from tests.pages.conftest import serving, visiting
+from tests.pages.conftest import finish_some, serving, visiting
 
 expect = pytest.importorskip("playwright.sync_api").expect
 expect.set_options(timeout=30_000)
@@ -87,3 +87,5 @@ def test_long_text_is_listed_by_its_start_and_can_be_read_whole(site, page, own_
     expect(page.locator("article .badge")).to_have_text(["cancelled"] * 2)
     site.iapctl("retry", "a")
     expect(page.locator("article .badge")).to_have_text(["queued"] * 2)
+    finish_some(site, 1)
+    expect(page.locator("article .badge")).to_have_text(["queued"])

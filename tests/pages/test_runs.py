@@ -7,20 +7,10 @@ from pathlib import Path
 import pytest
 
 from orchestrator.selector.pages import rendering
-from tests.harness import HandWorker
-from tests.pages.conftest import EXPORTS, LONG_NAME
+from tests.pages.conftest import EXPORTS, LONG_NAME, finish_some
 
 expect = pytest.importorskip("playwright.sync_api").expect
 expect.set_options(timeout=30_000)
-
-
-def finish_some(site, jobs):
-    worker = HandWorker(site, capacity=1000)
-    for message in worker.collect():
-        some = worker.claim(message)[:jobs]
-        jobs -= worker.store(message, some) if some else 0
-    worker.leave()
-    assert jobs == 0
 
 
 def test_a_paused_run_is_seen_to_resume_and_a_selection_survives(site, page):

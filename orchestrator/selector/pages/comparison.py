@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 
 from sqlalchemy import Connection
@@ -17,6 +17,7 @@ from orchestrator.selector.pages.shading import HeadMap, Passages
 from orchestrator.store import browsing, results, selections
 from orchestrator.store.arrays import read_flows
 from orchestrator.store.browsing import Entry
+from orchestrator.store.calibrations import notices_for
 from orchestrator.store.grids import load_grid
 from orchestrator.store.results import PromptResult
 from orchestrator.store.runs import Run
@@ -33,6 +34,7 @@ class Verdict:
     voters: tuple[Candidate, ...] = ()
     # For each job that the strategy needed, the value that it judged the job by.
     scores: Mapping[Candidate, float | None] = field(default_factory=dict)
+    notes: Sequence[str] = ()  # on how its calibration differs from the run
 
     @property
     def is_scored(self) -> bool:
@@ -56,6 +58,17 @@ def verdicts(connection: Connection, run: Run, entry: Entry) -> list[Verdict]:
     The first is the one that the page opens on: the run's own strategy if it has one, or iap-mv.
     """
     stored = selections.list_selections(connection, run.id)
+    found = _verdicts(connection, run, entry, stored)
+    if run.kind == "ask" and stored:  # These are the notes that `ask` gives with its reply.
+        calibration = stored[0].chooser.calibration
+        notes = notices_for(connection, calibration, run.model, None, run.settings, run.samples)
+        found[0] = replace(found[0], notes=notes)
+    return found
+
+
+def _verdicts(
+    connection: Connection, run: Run, entry: Entry, stored: list[StoredSelection]
+) -> list[Verdict]:
     if any(one.live for one in stored):
         return [_stored(connection, run, one, entry) for one in stored]
     every = fixed_rules(run.prompt_ids, run.samples)

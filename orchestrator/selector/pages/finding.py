@@ -30,7 +30,7 @@ class Row:
 
 # Each order's title and key. Rows with equal keys stay newest first.
 ORDERS: dict[str, tuple[str, Callable[[Row], Any]]] = {
-    "active": ("Active, then newest", lambda row: not row.standing.status.moving),
+    "active": ("Active first", lambda row: not row.standing.status.moving),
     "newest": ("Newest", lambda row: 0),
     "oldest": ("Oldest", lambda row: row.added),
     "name": ("Name", lambda row: row.standing.status.name.casefold()),

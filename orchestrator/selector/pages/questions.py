@@ -95,7 +95,7 @@ def question_page(visit: Visiting, view: Viewing) -> Response:
         filter=FILTERS[view.filter or "all"],
         maps=maps,
         anchor=_anchor,
-        **_watching(visit, view, maps),
+        **_watching(visit, view, question, maps),
     )
 
 
@@ -111,7 +111,8 @@ def request_map(visit: Visiting, view: Viewing, of: int, of_sample: int = 0) -> 
 @router.get("/runs/{name}/question/maps")
 def watch_maps(visit: Visiting, view: Viewing, states: str) -> Response:
     """`states` are those that the page shows."""
-    watching = _watching(visit, view, _maps(visit, _question(visit, view)))
+    question = _question(visit, view)
+    watching = _watching(visit, view, question, _maps(visit, question))
     unchanged = watching["states"] == states
     return page("mapping.html", awaited=watching["awaited"] if unchanged else None)
 
@@ -132,12 +133,17 @@ def _maps(visit: Visit, question: QuestionResults) -> dict[Candidate, MapStatus]
     }
 
 
-def _watching(visit: Visit, view: View, maps: dict[Candidate, MapStatus]) -> dict[str, Any]:
-    """How the maps stand, and the address to watch while one of them is on its way."""
-    states = [one.state for one in maps.values()]
+def _watching(
+    visit: Visit, view: View, question: QuestionResults, maps: dict[Candidate, MapStatus]
+) -> dict[str, Any]:
+    """How the question stands, and the address to watch while a result or a map is on its way."""
+    # There is a map's state for each finished job, so a new result changes the list too.
+    states: list[str] = [one.state for one in maps.values()]
     starting = "no_worker" in states and visit.starting
-    joined = "-".join([*states, "starting"] if starting else states)
-    on_its_way = "waiting" in states or "no_worker" in states
+    waiting = any(one.state in ("queued", "assigned") for one in question.prompts)
+    unsettled = visit.run.growing and visit.status.moving and question.choice is None
+    joined = "-".join(map(str, [*states, starting, waiting or unsettled]))
+    on_its_way = waiting or unsettled or "waiting" in states or "no_worker" in states
     awaited = view.address(visit.run.name, "maps", states=joined) if on_its_way else None
     return {"states": joined, "starting": starting, "awaited": awaited}
 

@@ -37,6 +37,7 @@ function follow(group) {
     if (Number.isNaN(place) || event.altKey || event.ctrlKey || event.metaKey) return;
     event.preventDefault();
     show(place);
+    cells[current].scrollIntoView({ block: "nearest" });
   });
 }
 
