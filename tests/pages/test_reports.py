@@ -48,6 +48,12 @@ def test_the_report_shows_every_row_of_the_details(reader, command, run, tables)
     expect(reader.locator("main [title], main svg title")).to_have_count(0)
 
 
+def test_a_baselines_own_report_is_the_commands(reader, command):
+    reader.goto("/runs/smaller-gsm8k-opro")
+    rows = printed_rows(command("report", "smaller-gsm8k-opro", "--details").out)
+    assert rows and not missing_from(reader, rows)
+
+
 def test_scores_are_added_and_removed_by_their_links(reader):
     scored = reader.locator("#scores tbody th")
     reader.goto("/runs/smaller-gsm8k")
