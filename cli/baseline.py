@@ -24,17 +24,22 @@ app = typer.Typer()
 commands = typer.Typer(help="Run the paper's task-level baselines.", no_args_is_help=True)
 app.add_typer(commands, name="baseline")
 
-Task = Annotated[str, typer.Option(help="Such as gsm8k, or demo.")]
+Task = Annotated[str, typer.Option(help="The task, such as gsm8k or demo.")]
 Proposer = Annotated[
     str | None, typer.Option(help="The model that writes the prompt. Default: --model.")
 ]
 TrainSplit = Annotated[
     str | None,
-    typer.Option(help="What the search draws on. Default: train, else val, else a holdout."),
+    typer.Option(
+        help="The split that the search takes its questions from. Default: train, or else val, or "
+        "else questions that are held out of the evaluated split."
+    ),
 ]
 Name = Annotated[
     str | None,
-    typer.Option(metavar="RUN", help="Of the baseline and its run. Default: TASK-METHOD-N."),
+    typer.Option(
+        metavar="RUN", help="The name of the baseline and its run. Default: TASK-METHOD-N."
+    ),
 ]
 
 
@@ -50,7 +55,11 @@ def opro(
     *,
     task: Task,
     preset: Annotated[
-        Preset, typer.Option(help="small: 3 steps of 3 proposals, on 10 training questions.")
+        Preset,
+        typer.Option(
+            help="The default options. paper has the authors' settings, and small has 3 steps of 3 "
+            "proposals on 10 training questions."
+        ),
     ] = Preset.paper,
     own: options.Given,
     skip_failed: options.SkipFailedOption = False,
@@ -59,15 +68,27 @@ def opro(
     name: Name = None,
     given: options.Given,
     dry_run: options.DryRunOption = False,
+    detach: options.DetachOption = False,
     patience: options.PatienceOption = options.PATIENCE,
     style: FormatOption = Format.table,
 ) -> None:
-    """Have a model propose ever better prompts, and grade the best on other questions.
+    """Search for a prompt with OPRO, and evaluate the best one on other questions.
 
-    After an interruption, the same command carries on.
+    The workers finish the baseline even if you stop this command. Run it again to follow it.
     """
     searcher, spec = replace(PRESETS[preset], **own), RunSpec(task, name=name, **given)
-    _run(searcher, spec, proposer, train_split, dry_run, patience, style, skip_failed)
+    _run(
+        searcher,
+        spec,
+        proposer,
+        train_split,
+        given.get("priority"),
+        dry_run,
+        detach,
+        patience,
+        style,
+        skip_failed,
+    )
 
 
 @commands.command()
@@ -82,16 +103,27 @@ def self_discover(
     name: Name = None,
     given: options.Given,
     dry_run: options.DryRunOption = False,
+    detach: options.DetachOption = False,
     patience: options.PatienceOption = options.PATIENCE,
     style: FormatOption = Format.table,
 ) -> None:
     """Have a model compose one plan for the task, and answer each question by following it.
 
-    The plan is an instruction, so the default layout is user if there is a chat template. After an
-    interruption, the same command carries on.
+    The plan is an instruction, so the default layout is user if there is a chat template.
+    The workers finish the baseline even if you stop this command. Run it again to follow it.
     """
     spec = RunSpec(task, name=name, **given)
-    _run(SelfDiscover(**own), spec, proposer, train_split, dry_run, patience, style)
+    _run(
+        SelfDiscover(**own),
+        spec,
+        proposer,
+        train_split,
+        given.get("priority"),
+        dry_run,
+        detach,
+        patience,
+        style,
+    )
 
 
 commands.add_typer(baseline_log.app)
@@ -102,39 +134,57 @@ def _run(
     spec: RunSpec,
     proposer: str | None,
     train_split: str | None,
+    priority: int | None,
     dry_run: bool,
+    detach: bool,
     patience: float,
     style: Format,
     skip_failed: bool = False,
 ) -> None:
     from orchestrator.services.baseline import searching
-    from orchestrator.services.baseline.driving import CARRY_ON, drive
+    from orchestrator.services.baseline.driving import drive
     from orchestrator.services.baseline.planning import plan_baseline
 
     lab = open_lab()
     plan = plan_baseline(lab, searcher, spec, proposer, train_split, skip_failed)
+    counts = asdict(services.previewing.preview_baseline(lab.database, plan))
     if dry_run:
-        print_counts([asdict(services.previewing.preview_baseline(lab.database, plan))], style)
+        print_counts([counts], style)
         return
     lab.broker.check()
-    baseline, resumed = searching.start(lab.database, plan)
-    say(f"{'Resumed' if resumed else 'Started'} baseline {baseline.name}: {_describe(plan)}")
+    started = searching.start(lab.database, plan, priority)
+    name = started.name
+    say(f"{'Resumed' if started.resumed else 'Started'} baseline {name}. {_describe(plan)}")
+    if detach:
+        current = searching.set_going(lab, name)
+        if current.obstacle and not lab.private:
+            say(current.obstacle)
+        say(
+            f"`iapctl baseline show {name}` shows how far it is, and the same command without "
+            "--detach follows it."
+        )
+        print_counts([{"run": name} | counts], style)
+        return
     try:
-        status = show_progress(drive(lab, plan, baseline.name, patience))
+        status = show_progress(drive(lab, name, patience, started.logged))
     except KeyboardInterrupt:
-        say(f"\nThe jobs that are queued go on, and then the baseline waits. {CARRY_ON}")
+        say(
+            f"\nThe baseline goes on without this command. `iapctl baseline show {name}` shows how "
+            "far it is, and the same command follows it again."
+        )
         raise typer.Exit(130) from None
     whole = tell_ending(status)
-    print_reports([services.comparing.report(lab.database, baseline.name)], style)
-    say(f"`iapctl baseline show {baseline.name}` shows the search, and the prompt that it found.")
+    print_reports([services.comparing.report(lab.database, name)], style)
+    say(f"`iapctl baseline show {name}` shows the search, and the prompt that it found.")
     raise typer.Exit(0 if whole else 1)
 
 
 def _describe(plan: "BaselinePlan") -> str:
     training, evaluated = plan.training, len(plan.evaluation.instances)
-    held_out = f" Another {plan.held_out:,} are left out, as the search sees them."
+    held_out = f" It is not evaluated on the {plan.held_out:,} others that the search sees."
     return (
-        f"it searches on {counted(len(training.instances), 'question')} of {training.task} "
-        f"({training.name}) in up to {counted(sum(plan.most_jobs), 'job')}, and is then graded on "
-        f"{evaluated:,} of {plan.split.name}.{held_out * bool(plan.held_out)}"
+        f"It searches on {counted(len(training.instances), 'question')} of {training.task} "
+        f"({training.name}) in up to {counted(sum(plan.most_jobs), 'job')}, and is then evaluated "
+        f"on {counted(evaluated, 'question')} of {plan.split.task} ({plan.split.name})."
+        f"{held_out * bool(plan.held_out)}"
     )

@@ -18,18 +18,22 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 NameArgument = Annotated[str, typer.Argument(metavar="NAME", help="The baseline's name.")]
-_COLUMNS = ("name", "method", "task", "split", "model", "owner", "searching", "search_jobs")
+_COLUMNS = ("name", "method", "task", "split", "model", "owner", "search_state", "search_jobs")
 
 
 @app.command("list")
 def list_(style: FormatOption = Format.table) -> None:
     """List the baselines, newest first."""
+    from orchestrator.services.baseline.driving import why_not_moving
     from orchestrator.services.baseline.searching import list_baselines
     from orchestrator.store.baselines import Baseline
 
     found = list_baselines(open_lab().database)
     if style is Format.table:
         print_table(_COLUMNS, ([getattr(one, name) for name in _COLUMNS] for one in found))
+        for note in filter(None, map(why_not_moving, found)):
+            write()
+            paragraph(note)
     else:
         print_records(Baseline, found, style)
 
@@ -37,9 +41,9 @@ def list_(style: FormatOption = Format.table) -> None:
 @app.command()
 def show(
     name: NameArgument,
-    top: Annotated[int, typer.Option(min=1, help="How many of OPRO's prompts to rank.")] = 10,
+    top: Annotated[int, typer.Option(min=1, help="How many of OPRO's best prompts to list.")] = 10,
     inputs: Annotated[
-        bool, typer.Option("--inputs", help="Add what the model was asked at each stage.")
+        bool, typer.Option("--inputs", help="Also show the model's input at each stage.")
     ] = False,
     style: FormatOption = Format.table,
 ) -> None:
@@ -67,11 +71,13 @@ def show(
 @app.command()
 def adopt(
     name: NameArgument,
-    top: Annotated[int, typer.Option(min=1, help="How many of its best prompts.")] = 3,
-    group: Annotated[str, typer.Option(help="A name that --prompts accepts.")] = "opro",
+    top: Annotated[int, typer.Option(min=1, help="How many of the best prompts to add.")] = 3,
+    group: Annotated[
+        str, typer.Option(help="The group to add them to. --prompts accepts its name.")
+    ] = "opro",
     style: FormatOption = Format.table,
 ) -> None:
-    """Add OPRO's best prompts to the lab's, so that IAP can choose among them."""
+    """Add OPRO's best prompts to the lab's prompts, so that IAP can choose among them."""
     from orchestrator.services.baseline import adopting
 
     added = adopting.adopt(open_lab().database, name, top, group)
@@ -82,17 +88,21 @@ def adopt(
 
 
 def _print_summary(baseline: "Baseline") -> None:
+    from orchestrator.services.baseline.driving import why_not_moving
+
     took = "has taken" if baseline.searching else "took"
     paragraph(
         f"Baseline {baseline.name}: {baseline.method} for {baseline.task} ({baseline.split}) on "
-        f"{baseline.model}, from {counted(len(baseline.training_ids), 'question')} of "
-        f"{baseline.settings.get('train_split')}. Its search {took} "
+        f"{baseline.model}. Its search on {counted(len(baseline.training_ids), 'question')} of "
+        f"the split {baseline.settings.get('train_split')} {took} "
         f"{counted(baseline.search_jobs, 'job')}, {counted(baseline.search_tokens, 'token')} and "
         f"{duration(baseline.search_seconds)} of workers' time."
     )
     if baseline.searching:
         paragraph(
-            "The search is not over. It goes on while the command that started it is running."
+            why_not_moving(baseline)
+            or "The search is not over, and the workers carry it on. "
+            f"`iapctl status search~{baseline.name}` shows its current stage."
         )
 
 

@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cli.options import PATIENCE, PatienceOption, SkipFailedOption
+from cli.options import PATIENCE, DetachOption, PatienceOption, SkipFailedOption
 from cli.output import Format, FormatOption, print_counts, print_json, print_records, print_table
 from cli.terminal import open_lab, say, write
 from orchestrator.errors import IapError
 from orchestrator.wording import duration
 
 if TYPE_CHECKING:
+    from orchestrator.dispatch.status import RunStatus
+    from orchestrator.lab import Lab
     from orchestrator.services.experiment.estimating import Forecast
 
 app = typer.Typer()
@@ -23,17 +25,25 @@ def experiment(
     config: Annotated[
         str,
         typer.Argument(
-            metavar="CONFIG", help="A TOML file, or a shipped one: paper, small or smaller."
+            metavar="CONFIG", help="A TOML file, or a built-in config: paper, small or smaller."
         ),
     ],
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="For the tables and figures. Default: NAME.")
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help="The folder for the tables and figures. Default: the experiment's name.",
+        ),
     ] = None,
     model: Annotated[
-        list[str] | None, typer.Option(help="In place of the config's; repeat it for more.")
+        list[str] | None,
+        typer.Option(help="A model to use in place of the config's models. Repeat it for more."),
     ] = None,
     name: Annotated[
-        str | None, typer.Option(help="The start of its runs' names. Default: the config's.")
+        str | None,
+        typer.Option(
+            help="The experiment's name, which starts its runs' names. Default: the config's."
+        ),
     ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only estimate the jobs and their time.")
@@ -42,7 +52,10 @@ def experiment(
         bool, typer.Option("--export", help="Also export every run without text, to DIR/exports.")
     ] = False,
     pool_heads: Annotated[
-        bool, typer.Option("--pool-heads", help="With --export: keep each layer's mean only.")
+        bool,
+        typer.Option(
+            "--pool-heads", help="With --export, keep only the mean of each layer's heads."
+        ),
     ] = False,
     exports: Annotated[
         Path | None,
@@ -50,14 +63,19 @@ def experiment(
     ] = None,
     skip_failed: SkipFailedOption = False,
     priority: Annotated[
-        int, typer.Option(help="Among your own runs, a higher one goes first.")
-    ] = 0,
+        int | None,
+        typer.Option(
+            help="Among your own runs, a higher priority goes first. Default: 0 for a new run, "
+            "and a resumed run keeps its own."
+        ),
+    ] = None,
+    detach: DetachOption = False,
     patience: PatienceOption = PATIENCE,
     style: FormatOption = Format.table,
 ) -> None:
-    """Run the paper's whole grid, and write its tables and figures.
+    """Run every model, task and baseline of a config, and write the tables and figures.
 
-    After an interruption, the same command carries on.
+    The workers finish the experiment even if you stop this command. Run it again to get the files.
     """
     from orchestrator.services.experiment import starting
     from orchestrator.services.experiment.config import read_config
@@ -66,12 +84,13 @@ def experiment(
     if dry_run and exports:
         raise IapError("--from runs no job, so there is nothing to estimate. Leave out --dry-run.")
     chosen = read_config(config, name, model)
+    lab = open_lab()
     if dry_run:
-        _print_estimates(starting.forecast(open_lab(), chosen, priority), style)
+        _print_estimates(starting.forecast(lab, chosen, priority or 0), style)
         return
     try:
         written = starting.carry_out(
-            open_lab(),
+            lab,
             chosen,
             out,
             exports=exports,
@@ -80,10 +99,14 @@ def experiment(
             skip_failed=skip_failed,
             priority=priority,
             patience=patience,
+            detach=detach,
         )
     except KeyboardInterrupt:
-        say("\nThe jobs that are queued go on. The same command carries on from there.")
+        say("The same command carries on from here, and writes the files.")
         raise typer.Exit(130) from None
+    if detach:
+        _print_queued(lab, written.runs, style)
+        return
     if style is Format.table:
         write(written.summary)
     elif style is Format.json:
@@ -94,6 +117,20 @@ def experiment(
     raise typer.Exit(0 if written.finished else 1)
 
 
+def _print_queued(lab: "Lab", runs: Sequence["RunStatus"], style: Format) -> None:
+    from orchestrator.dispatch.status import RunStatus
+
+    if style is Format.table:
+        rows = ((run.name, run.state, f"{run.done:,}/{run.items:,}") for run in runs)
+        print_table(("run", "state", "jobs done"), rows)
+    else:
+        print_records(RunStatus, runs, style)
+    if not lab.private:  # The private worker has only just been started.
+        for obstacle in dict.fromkeys(run.obstacle for run in runs if run.obstacle):
+            say(obstacle)
+    say("The same command without --detach waits for these runs, and writes the files.")
+
+
 def _print_estimates(found: Sequence["Forecast"], style: Format) -> None:
     from orchestrator.services.experiment.estimating import Forecast
 
@@ -101,7 +138,7 @@ def _print_estimates(found: Sequence["Forecast"], style: Format) -> None:
         print_records(Forecast, found, style)
         return
     print_table(
-        ("run", "questions", "jobs", "to do", "time", "time to do", "from"),
+        ("run", "questions", "jobs", "to do", "time", "time to do", "speed from"),
         (
             (
                 *(one.run, one.questions, one.jobs, one.to_do),
@@ -111,7 +148,7 @@ def _print_estimates(found: Sequence["Forecast"], style: Format) -> None:
         ),
     )
     jobs, to_do = sum(one.jobs for one in found), sum(one.to_do for one in found)
-    line = f"{jobs:,} jobs at most, {to_do:,} to do."
+    line = f"The experiment has at most {jobs:,} jobs, of which {to_do:,} are still to do."
     if all(one.seconds is not None for one in found):
         whole, left = (
             duration(sum(getattr(one, field) for one in found))

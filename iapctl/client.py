@@ -93,16 +93,20 @@ class Client(Material, Notebook, Operation, Selecting, Studies):
         proposer: str | None = None,
         train_split: str | None = None,
         skip_failed: bool = False,
+        detach: bool = False,
         patience: float = PATIENCE,
         **options: Any,
     ) -> RunStatus:
         """Search, and wait for the baseline's run. `options` are `submit`'s, from `model` to
-        `priority`. After an interruption, the same call carries on."""
+        `priority`. The workers finish the baseline even if this call is interrupted. With `detach`
+        it returns the status of the search's current stage, whose `parent` names the baseline."""
         spec = RunSpec(task, **options)
         plan = plan_baseline(self.lab, method, spec, proposer, train_split, skip_failed)
         self.lab.broker.check()
-        name = searching.start(self.lab.database, plan)[0].name
-        return deque(drive(self.lab, plan, name, patience), maxlen=1)[0].runs[0]
+        started = searching.start(self.lab.database, plan, options.get("priority"))
+        if detach:
+            return searching.set_going(self.lab, started.name)
+        return deque(drive(self.lab, started.name, patience, started.logged), maxlen=1)[0].runs[0]
 
     def baselines(self) -> list[Baseline]:
         """Newest first."""

@@ -99,13 +99,16 @@ class Studies:
         pool_heads: bool = False,
         from_exports: Location | None = None,
         skip_failed: bool = False,
-        priority: int = 0,
+        priority: int | None = None,
+        detach: bool = False,
         patience: float = PATIENCE,
     ) -> "Experiment":
         """Run a config's whole grid, and write its tables and figures to the folder `out`.
 
         `config` is a TOML file, or paper, small or smaller. `from_exports` imports a folder of
-        exports and runs no model. After an interruption, the same call carries on.
+        exports and runs no model. The workers finish the experiment even if this call is
+        interrupted, and the same call then writes the files. With `detach`, it only queues the
+        runs. A run that is resumed keeps its priority, unless `priority` gives another.
         """
         from orchestrator.services.experiment import starting
 
@@ -119,6 +122,7 @@ class Studies:
             skip_failed=skip_failed,
             priority=priority,
             patience=patience,
+            detach=detach,
         )
 
     def preview_experiment(

@@ -49,18 +49,25 @@ class Opro(Options):
         longest=MAX_PROMPT,
     )
     steps: int = option(200, "How many steps the search takes.", within=(0, 10_000))
-    proposals: int = option(8, "The prompts proposed in each step.", within=(1, MOST_PROMPTS))
-    best_shown: int = option(20, "Earlier prompts that the proposer sees.", within=(1, 1000))
-    examples: int = option(3, "Training questions that the proposer sees.", within=(0, 100))
+    proposals: int = option(8, "How many prompts each step proposes.", within=(1, MOST_PROMPTS))
+    best_shown: int = option(20, "How many earlier prompts the proposer sees.", within=(1, 1000))
+    examples: int = option(3, "How many training questions the proposer sees.", within=(0, 100))
     temperature: float = option(1.0, "The proposer's sampling temperature.", within=(0, 10))
-    max_characters: int = option(500, "A longer proposal is dropped.", within=(1, MAX_PROMPT))
-    proposal_tokens: int = option(200, "A proposal's token budget.", within=(1, MOST_NEW_TOKENS))
+    max_characters: int = option(
+        500, "A proposal with more characters is dropped.", within=(1, MAX_PROMPT)
+    )
+    proposal_tokens: int = option(
+        200, "The most tokens that a proposal may have.", within=(1, MOST_NEW_TOKENS)
+    )
     train_share: float | None = option(
         None,
-        "The share of questions to train on. Default: 0.035 of 5,000 or more, else 0.2.",
+        "The share of the training split to search on. Default: 0.035 if it has at least 5,000 "
+        "questions, and otherwise 0.2.",
         within=(0.0001, 1),
     )
-    train_limit: int | None = option(None, "The most training questions.", within=(1, 1_000_000))
+    train_limit: int | None = option(
+        None, "The most training questions to search on.", within=(1, 1_000_000)
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -69,10 +69,14 @@ and then state the final answer.
 class SelfDiscover(Options):
     name: ClassVar[str] = "self-discover"
 
-    examples: int = option(3, "Unlabelled questions that it plans from.", within=(1, 100))
+    examples: int = option(
+        3, "How many unlabelled questions the plan is made from.", within=(1, 100)
+    )
     # With no limit, a small model copies out the list.
     modules: int = option(5, "The most reasoning modules to select.", within=(1, len(MODULES)))
-    stage_tokens: int = option(512, "The token budget of each stage.", within=(1, MOST_NEW_TOKENS))
+    stage_tokens: int = option(
+        512, "The most tokens that each stage may write.", within=(1, MOST_NEW_TOKENS)
+    )
 
     def next_stage(
         self, log: Sequence[Entry], questions: Sequence[str], seed: int

@@ -32,6 +32,8 @@ class Baseline:
     search_jobs: int
     search_tokens: int
     search_seconds: float
+    search_state: str
+    search_error: str | None
 
 
 def list_baselines(connection: Connection, name: str | None = None) -> list[Baseline]:
@@ -40,7 +42,8 @@ def list_baselines(connection: Connection, name: str | None = None) -> list[Base
         connection,
         """
         SELECT b.id, name, v.owner, v.method, v.task, v.split, v.model, v.settings, training_ids,
-               searching, prompt, search_jobs, search_tokens, search_seconds
+               searching, prompt, search_jobs, search_tokens, search_seconds, search_state,
+               search_error
         FROM public.baselines v JOIN ledger.baselines b USING (name)
         WHERE :name IS NULL OR name = :name ORDER BY b.id DESC
         """,
@@ -94,17 +97,20 @@ def delete_baseline(connection: Connection, baseline: Baseline) -> None:
     execute(connection, "DELETE FROM ledger.baselines WHERE id = :id", id=baseline.id)
 
 
-def read_log(connection: Connection, baseline: Baseline, inputs: bool = False) -> list[Entry]:
-    """The inputs are most of a log's size, and a search never reads them again."""
+def read_log(
+    connection: Connection, baseline: Baseline, inputs: bool = False, start: int = 0
+) -> list[Entry]:
+    """From position `start` on. The inputs are most of a log's size, and a search needs none."""
     rows = execute(
         connection,
         """
         SELECT step, stage, text, jobs, generated_tokens, seconds, note, right_answers,
                CASE WHEN :inputs THEN input END
-        FROM ledger.search_log WHERE baseline_id = :id ORDER BY position
+        FROM ledger.search_log WHERE baseline_id = :id AND position >= :start ORDER BY position
         """,
         id=baseline.id,
         inputs=inputs,
+        start=start,
     )
     return [Entry(*row) for row in rows]
 

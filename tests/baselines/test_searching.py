@@ -8,7 +8,6 @@ import pytest
 import iapctl
 from benchmarks import standin
 from orchestrator.baselines.opro import Opro
-from orchestrator.services.baseline import searching
 from orchestrator.services.baseline.planning import plan_baseline
 from orchestrator.spec import RunSpec
 from tests.harness import eventually
@@ -73,19 +72,20 @@ def test_the_training_set_has_its_authors_size(site, sums, pool, training):
     assert not site.sql("SELECT FROM baselines")
 
 
-def test_a_killed_search_resumes_on_real_workers_and_repeats_nothing(site, sums):
+def test_workers_finish_a_search_whose_command_was_killed_and_repeat_nothing(site, sums):
     task, gate = sums(), site.model / "gate"
     standin.save(site.model, standin.Behaviour(gate=gate.name))
     site.start_worker()
-    command = ("baseline", "opro", "--task", task, "--steps", 4, "--proposals", 3)
+    command = ("baseline", "opro", "--task", task, *SMALL)
     process = site.spawn(*command)
-    eventually(lambda: site.sql("SELECT FROM search_log WHERE step = 1"))
+    eventually(lambda: site.sql("SELECT FROM search_log"))
     gate.touch()
     process.send_signal(signal.SIGKILL)
     process.wait()
     assert "has no run until its search ends" in site.iapctl("report", "sums-opro-1", code=1).err
     assert "not over" in site.iapctl("baseline", "show", "sums-opro-1").out
     gate.unlink()
+    eventually(lambda: site.value("SELECT count(*) FROM results WHERE run = 'sums-opro-1'") == 32)
     assert "Resumed baseline sums-opro-1" in site.iapctl(*command).err
     jobs = site.value("SELECT count(*) FROM ledger.jobs")
     assert jobs == site.value("SELECT search_jobs + 32 FROM baselines")
@@ -102,9 +102,10 @@ def test_a_killed_search_resumes_on_real_workers_and_repeats_nothing(site, sums)
 
 def test_two_commands_may_drive_one_search(site, sums):
     site.start_worker()
-    command = ("baseline", "opro", "--task", sums(), "--steps", 5, "--name")
+    command = ("baseline", "opro", "--task", sums(), "--steps", 3, "--name")
     for process in [site.spawn(*command, "both") for _ in range(2)]:
         assert process.wait(120) == 0, process.log.read_text()
+        assert process.log.read_text().count("step 3 proposed") == 1
     site.iapctl(*command, "alone")
     assert site.sql(LOG, b="both") == site.sql(LOG, b="alone")
 
@@ -139,15 +140,6 @@ def test_a_name_holds_one_experiment(site, hand, sums):
     )
     site.submit("--name", "plain", "--limit", 1)
     assert "already a run" in opro(site, task, "--name", "plain", code=1).err
-
-
-def test_a_stage_is_logged_only_once_all_its_jobs_are_done(site, sums):
-    plan = plan_baseline(site.lab, Opro(steps=1), RunSpec(sums(), name="slow"))
-    searching.start(site.database, plan)
-    first = searching.advance(site.database, plan, "slow")
-    assert searching.advance(site.database, plan, "slow") == first and not first.logged
-    site.work_off()
-    assert searching.advance(site.database, plan, "slow").logged[0].jobs == 8
 
 
 @pytest.mark.parametrize(
@@ -214,14 +206,6 @@ def test_a_search_can_go_on_past_a_question_that_always_fails(site, sums):
     opro(site, task, "--skip-failed", "--examples", 8, "--name", "shown")
     log = site.sql(LOG, b="shown")
     assert [row.note for row in log if row.stage == "propose"] == ["failed"] * 6
-
-
-def test_a_command_that_wakes_up_cannot_drive_another_search_of_its_name(site, sums):
-    request = RunSpec(sums(), name="mine")
-    old, new = (plan_baseline(site.lab, Opro(), replace(request, seed=seed)) for seed in (0, 1))
-    searching.start(site.database, new)
-    with pytest.raises(iapctl.IapError, match="differs in its seed"):
-        searching.advance(site.database, old, "mine")
 
 
 def test_the_answering_layout_does_not_follow_the_proposer(site, sums, tmp_path):

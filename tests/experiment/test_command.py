@@ -49,10 +49,11 @@ def test_an_interrupted_experiment_ends_with_its_tables_and_figures(site, config
     eventually(lambda: site.sql("SELECT FROM search_log"))
     gate.touch()
     process.send_signal(signal.SIGINT)
-    assert process.wait() == 130 and "The same command carries on" in process.log.read_text()
+    assert process.wait() == 130 and "goes on without this command" in process.log.read_text()
     cut_short = progress(site.lab, read_config(str(config)).cells())
     assert cut_short.runs == 4 > cut_short.runs_done and cut_short.jobs_done > 0
     gate.unlink()
+    eventually(lambda: progress(site.lab, read_config(str(config)).cells()).runs_done == 4)
 
     found = site.iapctl("experiment", config, "--out", out, "--format", "json").json
     (report,) = found["reports"]

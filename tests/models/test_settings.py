@@ -60,7 +60,7 @@ def test_a_question_follows_its_calibration_unless_its_layout_has_no_switch(qwen
 def test_a_baseline_answers_as_a_run_does_and_its_proposer_does_not_think(qwen3, tmp_path, given):
     plan = plan_baseline(qwen3.lab, iapctl.SelfDiscover(), RunSpec("demo", thinking=given))
     assert plan.evaluation.settings["thinking"] == (given or "off")
-    searching.advance(qwen3.database, plan, searching.start(qwen3.database, plan)[0].name)
+    searching.start(qwen3.database, plan)
     assert stored(qwen3, "generation") == {"off"}
 
     other = standin.save(tmp_path / "other")

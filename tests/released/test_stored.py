@@ -75,6 +75,11 @@ def old(site, monkeypatch):
 def test_the_views_hold_the_same_rows(old):
     views = releases.contents(old.database, "v")
     for name, rows in LAB["views"].items():
+        if name == "public.runs":  # The upgrade stops a search that has no stored plan.
+            stopped = {"growing": True, "state": "paused"}
+            rows = releases.in_order(
+                row | stopped if row["run"] == "search~opro" else row for row in rows
+            )
         columns = rows[0] if rows else ()
         now = releases.in_order({column: row[column] for column in columns} for row in views[name])
         assert_same(rows, now, name)
@@ -110,6 +115,9 @@ def test_what_was_unfinished_is_finished(old):
     waiting = {run["run"] for run in LAB["views"]["public.runs"] if run["done"] < run["items"]}
     (mapped,) = (name.removeprefix("token-map~") for name in waiting if "token-map~" in name)
     assert waiting == {"midway", "search~opro", f"token-map~{mapped}"}
+    (search,) = printed(old, "status search~opro")["runs"]
+    assert search["state"] == "failed" and "The same command" in search["error"]
+    assert [one["search_error"] for one in printed(old, "baseline list")] == [search["error"]]
     old.start_worker(stored.MODEL)
 
     assert printed(old, "wait midway")["state"] == "done"

@@ -16,7 +16,7 @@ from benchmarks.generated import fill, scratch_lab
 from orchestrator.baselines.opro import Opro
 from orchestrator.models import METHOD_VERSION, Model
 from orchestrator.services import calibrating, managing, selecting, submitting
-from orchestrator.services.baseline import adopting, searching
+from orchestrator.services.baseline import adopting, searching, stepping
 from orchestrator.services.baseline.planning import BaselinePlan
 from orchestrator.services.own_prompts import save_set
 from orchestrator.services.planning import Plan
@@ -76,8 +76,8 @@ def add_baseline(database):
     )
     searching.start(database, plan)
     for _ in range(4):
-        searching.advance(database, plan, "searched")
         Site.work_off(SimpleNamespace(database=database))
+        stepping.step(database, "searched")
     adopting.adopt(database, "searched", 3, "opro")
 
 

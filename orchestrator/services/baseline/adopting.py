@@ -14,10 +14,13 @@ def adopt(database: Database, name: str, top: int, group: str) -> list[tuple[Pro
     best = ranked(log)[:top]
     if baseline.method != Opro.name:
         raise IapError(
-            f"Baseline {name!r} is {baseline.method}, which ranks no prompts. Use OPRO's."
+            f"Baseline {name!r} is {baseline.method}, which ranks no prompts. Name an OPRO one."
         )
     if not best:
-        raise IapError(f"Baseline {name!r} has scored no prompt yet. Run its command to go on.")
+        raise IapError(
+            f"Baseline {name!r} has scored no prompt yet. `iapctl baseline show {name}` shows how "
+            "far its search is."
+        )
     if any(one.text is None for one in best):
         raise IapError(f"Baseline {name!r} was imported without text. Ask for a full export.")
     added = add_prompts(database, [str(one.text) for one in best], group)

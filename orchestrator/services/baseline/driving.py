@@ -1,53 +1,83 @@
-"""Following a baseline to its end. Only a command that follows it moves a search on."""
+"""Following a baseline to its end, and telling its news.
+
+Workers move a search on by themselves. A follower does so too, which saves up to a second a stage.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import groupby
 
-from orchestrator.baselines.opro import Opro
+from orchestrator.baselines.opro import PROPOSE
 from orchestrator.baselines.stages import SCORE, Entry
 from orchestrator.dispatch.status import Status
-from orchestrator.errors import IapError, NotFound
+from orchestrator.errors import IapError, NotFound, Unreachable
 from orchestrator.lab import Lab
-from orchestrator.services.baseline import searching
-from orchestrator.services.baseline.planning import BaselinePlan
+from orchestrator.services.baseline.stepping import step
 from orchestrator.services.following import follow
+from orchestrator.store import baselines
+from orchestrator.store.baselines import Baseline
+from orchestrator.store.runs import carrier_name
+from orchestrator.wording import counted
 
-CARRY_ON = "The same command carries on from there."
 
-
-def drive(lab: Lab, plan: BaselinePlan, name: str, patience: float) -> Iterator[Status]:
+def drive(lab: Lab, name: str, patience: float, told: int = 0) -> Iterator[Status]:
     """Yield the status of each stage's jobs, and last of the baseline's own run.
 
-    A stage that fails or is stopped raises. How the baseline's own run ended is in its status.
+    Each stage after the first `told` entries of the log is announced, whoever logged it. A search
+    that has stopped raises. How the baseline's own run ended is in its status.
     """
-    while True:
-        position = searching.advance(lab.database, plan, name)
-        if position.logged:
-            lab.notify(f"{name}: {_news(position.logged)}")
-        if position.stage is None:
-            break
-        with suppress(NotFound):  # Another command has ended the search.
-            yield from _follow_stage(lab, plan, position.run, patience)
+    follower = _Follower(lab, name, told)
+    while (baseline := follower.catch_up()).searching:
+        if hindrance := why_not_moving(baseline):
+            raise IapError(hindrance)
+        # The carrier is gone once the search has ended.
+        with suppress(NotFound):
+            for status in follow(lab, carrier_name("search", name), patience):
+                yield status
+                with suppress(Unreachable):  # `follow` waits for the server, and says so.
+                    if follower.has_news():
+                        break
     yield from follow(lab, name, patience)
 
 
-def _follow_stage(lab: Lab, plan: BaselinePlan, carrier: str, patience: float) -> Iterator[Status]:
-    try:
-        for status in follow(lab, carrier, patience):
-            yield status
-    except NotFound:
-        raise
-    except IapError as error:
-        raise type(error)(f"{error} The search stops here. {CARRY_ON}") from error
-    run = status.runs[0]
-    if run.state == "failed" and not plan.skip_failed:
-        skipping = ", and with --skip-failed goes on without them" * isinstance(plan.searcher, Opro)
-        raise IapError(
-            f"The search stops, as {run.failed:,} of the {run.items:,} jobs of {carrier} failed: "
-            f"{status.failures[0].error} The same command tries them again{skipping}."
+def why_not_moving(baseline: Baseline) -> str | None:
+    """Why an unfinished search is not going on, and what would carry it on."""
+    name, state = baseline.name, baseline.search_state
+    resume = f"`iapctl resume {carrier_name('search', name)}`"
+    if state == "waiting":
+        return (
+            f"The search of {name} starts by itself when its experiment's earlier models are done. "
+            f"{resume} starts it now."
         )
-    if run.state not in ("done", "failed"):
-        raise IapError(f"The search stops, as {carrier} is {run.state}. {CARRY_ON}")
+    if state in ("paused", "cancelled"):
+        return f"The search of {name} is {state}. {resume} or the same command carries it on."
+    return baseline.search_error
+
+
+class _Follower:
+    def __init__(self, lab: Lab, name: str, told: int) -> None:
+        self._lab, self._name, self._told = lab, name, told
+        with lab.database.snapshot() as connection:
+            self._baseline = baselines.get_baseline(connection, name)
+
+    def catch_up(self) -> Baseline:
+        """Take the search as far as stored results lead."""
+        while self.has_news():
+            pass
+        return self._baseline
+
+    def has_news(self) -> bool:
+        """Move the search on if it is due, and announce the stages that anybody has logged."""
+        step(self._lab.database, self._name)
+        with self._lab.database.snapshot() as connection:
+            baseline = baselines.get_baseline(connection, self._name)
+            new = baselines.read_log(connection, baseline, start=self._told)
+        if baseline.id != self._baseline.id:
+            raise IapError(f"Baseline {self._name!r} was deleted, and another now has its name.")
+        for _, stage in groupby(new, lambda entry: (entry.step, entry.stage)):
+            self._lab.notify(f"{self._name}: {_news(list(stage))}")
+        self._baseline, self._told = baseline, self._told + len(new)
+        return bool(new)
 
 
 def _news(logged: Sequence[Entry]) -> str:
@@ -55,13 +85,13 @@ def _news(logged: Sequence[Entry]) -> str:
     if first.stage == SCORE:
         best = max(logged, key=lambda one: one.accuracy)
         return (
-            f"step {first.step} scored {len(logged)}; the best was right on "
-            f"{best.right_answers} of {best.jobs}.{f' {best.note}' if best.note else ''}"
-        )
+            f"step {first.step} scored {counted(len(logged), 'prompt')}. The best was right on "
+            f"{best.right_answers} of {counted(best.jobs, 'question')}. {best.note or ''}"
+        ).strip()
     notes = ", ".join(dict.fromkeys(one.note for one in logged if one.note))
-    if len(logged) == 1:
+    if first.stage != PROPOSE:
         return f"step {first.step}, {first.stage}, is done. {notes}".strip()
     dropped = sum(bool(one.note) for one in logged)
-    return f"step {first.step} proposed {len(logged)}" + (
+    return f"step {first.step} proposed {counted(len(logged), 'prompt')}" + (
         f", and dropped {dropped} ({notes})." if dropped else "."
     )

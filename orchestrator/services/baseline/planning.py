@@ -42,7 +42,10 @@ class BaselinePlan:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """All that decides the outcome, beside the searcher's name and the task's."""
+        """All that decides the outcome, beside the searcher's name and the task's.
+
+        These are stored, and workers plan each stage from them.
+        """
         evaluation = self.evaluation
         settings = asdict(self.searcher) | {
             "task_version": self.split.version,
@@ -78,8 +81,8 @@ def plan_baseline(
     refused = (*NOT_FOR_BASELINES[1:], "rationales")
     if any(getattr(spec, name) != getattr(RunSpec, name) for name in refused):
         raise IapError(
-            "A baseline has one greedy rationale for each question, so it takes no strategy, no "
-            "measures and no sampling."
+            "A baseline generates one greedy rationale for each question. Leave out any strategy, "
+            "measures, sampling settings and supplied rationales."
         )
     plan = plan_run(lab, replace(spec, prompts="1", measures="none"))
     split = plan.split
@@ -93,7 +96,7 @@ def plan_baseline(
     if not kept:
         raise IapError(
             f"The search would see every question that it is to be evaluated on, of "
-            f"{split.task} ({split.name}). Train on fewer, or on another split."
+            f"{split.task} ({split.name}). Train on fewer questions, or on another split."
         )
     model, writing = _proposer(lab, spec, plan, proposer)
     settings = dict(plan.settings)

@@ -114,7 +114,7 @@ def read_config(source: str, name: str | None = None, models: list[str] | None =
     if not path.suffix and not path.exists():
         raise NotFound(
             f"There is no config {source!r}.{near_match(source, SHIPPED)} Give a TOML file, or one "
-            f"of: {', '.join(SHIPPED)}."
+            f"of these built-in configs: {', '.join(SHIPPED)}."
         )
     given = {key: value for key, value in (("name", name), ("models", models)) if value}
     text = read_small_file(path, None)

@@ -65,7 +65,7 @@ def _check_spelling(cell: Cell, ids: Sequence[str | int], found: Sequence[Instan
     """`--from` compares a config's ids with an export's, and has no task to look them up in."""
     if other := set(distinct_ids("instances", ids)) - {one.id for one in found}:
         raise IapError(
-            f"Task {cell.task} writes the id {min(other)!r} in another way. Give it in quotes, as "
+            f"Task {cell.task} spells the id {min(other)!r} differently. Give it in quotes, as "
             f"`iapctl task show {cell.task}` prints it."
         )
 

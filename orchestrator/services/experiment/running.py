@@ -1,6 +1,6 @@
-"""Running an experiment's plans to their end. Each step is safe to repeat, which resumes it."""
+"""Queueing an experiment's runs, and following them. Queueing them again resumes them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -13,7 +13,15 @@ from orchestrator.services.baseline.driving import drive
 from orchestrator.services.experiment.config import Cell
 from orchestrator.services.experiment.planning import CellPlan
 from orchestrator.services.following import follow
-from orchestrator.store import calibrations
+from orchestrator.services.planning import Plan
+from orchestrator.store import calibrations, holds, measuring, runs
+from orchestrator.store.database import Database, lock_catalogue
+
+
+@dataclass(frozen=True)
+class Queued:
+    logged: dict[str, int]  # how many entries each baseline's log had by then
+    waiting: bool  # whether some runs are paused until their model's turn
 
 
 @dataclass(frozen=True)
@@ -27,16 +35,59 @@ class Progress:
     seconds_left: float | None  # until its models' queues are empty, other runs' jobs included
 
 
-def run_experiment(lab: Lab, plans: Sequence[CellPlan], patience: float) -> Iterator[None]:
-    """Yield every second or so, until nothing more can be done.
+def queue(lab: Lab, plans: Sequence[CellPlan], priority: int | None) -> Queued:
+    """Store every run and search. From then on, workers take them to their end.
 
-    A run or a search that cannot go on is reported through the lab, and the others do.
+    Those that are there already keep their priority, unless `priority` gives another.
     """
     lab.broker.check()
-    # One machine's worker holds one model at a time, and a search would make it swap at each step.
-    turns = groupby(plans, lambda plan: plan.cell.model if lab.private else None)
-    for _, together in turns:
-        followers = _start(lab, list(together), patience)
+    cells = {plan.cell.run: plan for plan in plans}
+    logged: dict[str, int] = {}
+    earlier: list[str] = []
+    for together in _turns(lab, [plan.cell for plan in plans]):
+        for plan in (cells[cell.run] for cell in together):
+            for run in plan.runs:
+                _submit(lab.database, run, priority, earlier)
+            for baseline in plan.baselines:
+                started = searching.start(lab.database, baseline, priority, earlier)
+                logged[started.name] = started.logged
+        earlier += (name for cell in together for name in cell.runs)
+    if any(run and run.moving for run in statuses(lab, [plan.cell for plan in plans]).values()):
+        lab.start_private_parts()
+    with lab.database.snapshot() as connection:
+        return Queued(logged, not holds.waiting(connection).isdisjoint(earlier))
+
+
+def _turns(lab: Lab, cells: Sequence[Cell]) -> list[list[Cell]]:
+    """In a lab all the cells run together. On one machine the models take turns.
+
+    Its worker holds one model at a time, and a search would make it swap at each stage.
+    """
+    return [list(own) for _, own in groupby(cells, lambda cell: lab.private and cell.model)]
+
+
+def _submit(database: Database, plan: Plan, priority: int | None, after: Sequence[str]) -> None:
+    """The run is held as it is stored, or else an idle worker could start to load its model."""
+    with database.transaction() as connection:
+        lock_catalogue(connection)
+        submitting.check_name_is_free(database, plan)
+        found = runs.list_runs(connection, plan.name)
+        run = found[0] if found else submitting.create(connection, plan)
+        submitting.activate(connection, run, run.priority if priority is None else priority)
+        if plan.measures.keys() - run.measures.keys():
+            measuring.add_to_run(connection, run.id, {**plan.measures, **run.measures})
+        holds.hold(connection, run, after)
+
+
+def follow_all(
+    lab: Lab, cells: Sequence[Cell], logged: Mapping[str, int], patience: float
+) -> Iterator[None]:
+    """Yield every second or so, until nothing more can be done.
+
+    A run or a search that cannot go on is reported through the lab, and the others go on.
+    """
+    for together in _turns(lab, cells):
+        followers = _followers(lab, together, logged, patience)
         while followers:
             follower = followers.pop(0)
             try:
@@ -49,21 +100,23 @@ def run_experiment(lab: Lab, plans: Sequence[CellPlan], patience: float) -> Iter
             yield
 
 
-def _start(lab: Lab, plans: Sequence[CellPlan], patience: float) -> list[Iterator[Status]]:
-    followers: list[Iterator[Status]] = []
-    for _, of_model in groupby(plans, lambda plan: plan.cell.model):
-        names = []
-        for plan in of_model:
-            names += [submitting.submit(lab.database, run).run.name for run in plan.runs]
-            for baseline in plan.baselines:
-                name = searching.start(lab.database, baseline)[0].name
-                followers.append(drive(lab, baseline, name, patience))
-        followers.append(_in_turn(lab, names, patience))
+def _followers(
+    lab: Lab, cells: Sequence[Cell], logged: Mapping[str, int], patience: float
+) -> list[Iterator[Status]]:
+    """Runs that still wait are left out: the command has given up on those that they wait for."""
+    with lab.database.transaction() as connection:
+        holds.release(connection, wait=True)
+        waiting = holds.waiting(connection)
+    followers = []
+    for _, of_model in groupby(cells, lambda cell: cell.model):
+        names = [name for cell in of_model for name in cell.runs if name not in waiting]
+        followers += [drive(lab, name, patience, logged[name]) for name in names if name in logged]
+        followers.append(_in_turn(lab, [name for name in names if name not in logged], patience))
     return followers
 
 
 def _in_turn(lab: Lab, names: Sequence[str], patience: float) -> Iterator[Status]:
-    """Plain runs need nobody to move them on, so one follower does for a model's."""
+    """Plain runs have no news to tell, so one follower is enough for all those of a model."""
     for name in names:
         yield from follow(lab, name, patience)
 
