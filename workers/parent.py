@@ -19,6 +19,7 @@ from orchestrator.models import files
 from orchestrator.store import schema, workers
 from orchestrator.store.workers import Identity
 from workers import cards, logs
+from workers.advancing import advance_until
 from workers.grader import grade_until
 from workers.options import WorkerOptions
 from workers.server.client import address_of
@@ -75,12 +76,15 @@ class _Heart(threading.Thread):
     def __init__(self, lab: Lab, identity: Identity) -> None:
         super().__init__(name="heart", daemon=True)
         self._database, self._broker, self._identity = lab.database, lab.broker, identity
+        self._lab = lab
         self._seconds = lab.settings.lease_seconds
         self._stopped = threading.Event()
 
     def run(self) -> None:
         grading = self._database, self._stopped
         threading.Thread(target=grade_until, args=grading, name="grader", daemon=True).start()
+        advancing = self._lab, self._stopped
+        threading.Thread(target=advance_until, args=advancing, name="searches", daemon=True).start()
         log.info("Serving %s", ", ".join(self._identity.serves or ["any model"]))
         trouble = None
         while not self._stopped.is_set():
