@@ -14,7 +14,7 @@ from orchestrator.services.baseline.driving import drive
 from orchestrator.services.baseline.planning import plan_baseline
 from orchestrator.spec import RunSpec
 from orchestrator.store import baselines, searches
-from orchestrator.store.database import lock_catalogue
+from orchestrator.store.locks import lock_catalogue
 from tests.baselines.test_searching import LOG, opro
 from tests.harness import eventually
 from workers.advancing import advance

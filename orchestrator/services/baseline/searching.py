@@ -14,7 +14,8 @@ from orchestrator.services.baseline.planning import BaselinePlan
 from orchestrator.services.baseline.queueing import Search, queue_next
 from orchestrator.store import baselines, holds, runs, searches
 from orchestrator.store.baselines import Baseline
-from orchestrator.store.database import Database, lock_catalogue
+from orchestrator.store.database import Database
+from orchestrator.store.locks import lock_catalogue
 from orchestrator.store.runs import Run, carrier_name
 from orchestrator.store.searches import StoredPlan
 

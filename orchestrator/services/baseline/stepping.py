@@ -13,7 +13,8 @@ from orchestrator.baselines.stages import Found, Write
 from orchestrator.errors import IapError, Unreachable, described
 from orchestrator.services.baseline.queueing import Search, queue_next
 from orchestrator.store import baselines, grades, progress, runs, searches
-from orchestrator.store.database import Database, try_lock_catalogue
+from orchestrator.store.database import Database
+from orchestrator.store.locks import try_lock_catalogue
 from orchestrator.store.runs import Run, carrier_name
 
 logger = logging.getLogger(__name__)

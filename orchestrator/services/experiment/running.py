@@ -15,7 +15,8 @@ from orchestrator.services.experiment.planning import CellPlan
 from orchestrator.services.following import follow
 from orchestrator.services.planning import Plan
 from orchestrator.store import calibrations, holds, measuring, runs
-from orchestrator.store.database import Database, lock_catalogue
+from orchestrator.store.database import Database
+from orchestrator.store.locks import lock_catalogue
 
 
 @dataclass(frozen=True)
