@@ -23,6 +23,7 @@ from orchestrator.store import demand, schema, workers
 from orchestrator.store.grades import grade_due
 from orchestrator.store.workers import Identity
 from workers import cards, logs
+from workers.advancing import advance
 from workers.options import WorkerOptions
 from workers.routine import POLL_SECONDS, Routine
 from workers.server.client import address_of
@@ -86,6 +87,7 @@ class _Chores:
         self._others = [
             Routine("repair the queue", lambda: repair(self._database, self._broker), pace),
             Routine("advance live runs", self._advance, POLL_SECONDS),
+            Routine("advance searches and experiments", lambda: advance(lab), pace),
             # With these stored, SQL has every grade even when no command is running.
             Routine("grade", lambda: grade_due(self._database), pace),
         ]
