@@ -10,6 +10,7 @@ from cli import baseline_log, options
 from cli.output import Format, FormatOption, print_counts
 from cli.progress import show_progress, tell_ending
 from cli.report import print_reports
+from cli.runs import YesOption, mind_owner
 from cli.terminal import open_lab, say
 from orchestrator import services
 from orchestrator.baselines.opro import PRESETS, Opro
@@ -68,6 +69,7 @@ def opro(
     name: Name = None,
     given: options.Given,
     dry_run: options.DryRunOption = False,
+    yes: YesOption = False,
     detach: options.DetachOption = False,
     patience: options.PatienceOption = options.PATIENCE,
     style: FormatOption = Format.table,
@@ -82,8 +84,8 @@ def opro(
         spec,
         proposer,
         train_split,
-        given.get("priority"),
         dry_run,
+        yes,
         detach,
         patience,
         style,
@@ -103,6 +105,7 @@ def self_discover(
     name: Name = None,
     given: options.Given,
     dry_run: options.DryRunOption = False,
+    yes: YesOption = False,
     detach: options.DetachOption = False,
     patience: options.PatienceOption = options.PATIENCE,
     style: FormatOption = Format.table,
@@ -118,8 +121,8 @@ def self_discover(
         spec,
         proposer,
         train_split,
-        given.get("priority"),
         dry_run,
+        yes,
         detach,
         patience,
         style,
@@ -134,8 +137,8 @@ def _run(
     spec: RunSpec,
     proposer: str | None,
     train_split: str | None,
-    priority: int | None,
     dry_run: bool,
+    yes: bool,
     detach: bool,
     patience: float,
     style: Format,
@@ -151,8 +154,10 @@ def _run(
     if dry_run:
         print_counts([counts], style)
         return
+    if earlier := searching.check_name_is_free(lab.database, plan):
+        mind_owner(lab, "Resume", earlier.name, earlier.owner, yes)
     lab.broker.check()
-    started = searching.start(lab.database, plan, priority)
+    started = searching.start(lab.database, plan)
     name = started.name
     say(f"{'Resumed' if started.resumed else 'Started'} baseline {name}. {_describe(plan)}")
     if detach:

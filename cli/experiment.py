@@ -8,6 +8,7 @@ import typer
 
 from cli.options import PATIENCE, DetachOption, PatienceOption, SkipFailedOption
 from cli.output import Format, FormatOption, print_counts, print_json, print_records, print_table
+from cli.runs import YesOption, mind_owner
 from cli.terminal import open_lab, say, write
 from orchestrator.errors import IapError
 from orchestrator.wording import duration
@@ -65,10 +66,11 @@ def experiment(
     priority: Annotated[
         int | None,
         typer.Option(
-            help="Among your own runs, a higher priority goes first. Default: 0 for a new run, "
-            "and a resumed run keeps its own."
+            help="Among one owner's runs, a higher priority goes first. Default: 0 for a new run, "
+            "and no change for a run that is resumed."
         ),
     ] = None,
+    yes: YesOption = False,
     detach: DetachOption = False,
     patience: PatienceOption = PATIENCE,
     style: FormatOption = Format.table,
@@ -77,7 +79,7 @@ def experiment(
 
     The workers finish the experiment even if you stop this command. Run it again to get the files.
     """
-    from orchestrator.services.experiment import starting
+    from orchestrator.services.experiment import running, starting
     from orchestrator.services.experiment.config import read_config
 
     starting.check_exporting(export, pool_heads)
@@ -86,8 +88,13 @@ def experiment(
     chosen = read_config(config, name, model)
     lab = open_lab()
     if dry_run:
-        _print_estimates(starting.forecast(lab, chosen, priority or 0), style)
+        _print_estimates(starting.forecast(lab, chosen, priority), style)
         return
+    if not exports:
+        stored = running.statuses(lab, chosen.cells()).values()
+        unfinished = {run.owner: run.name for run in stored if run and run.state != "done"}
+        for owner, run_name in unfinished.items():
+            mind_owner(lab, "Resume", run_name, owner, yes)
     try:
         written = starting.carry_out(
             lab,

@@ -24,9 +24,8 @@ from orchestrator.services import (
 )
 from orchestrator.services.asking import Question, Reply
 from orchestrator.services.baseline import searching
-from orchestrator.services.baseline.driving import drive
+from orchestrator.services.baseline.driving import drive, follow_any
 from orchestrator.services.baseline.planning import plan_baseline
-from orchestrator.services.following import follow
 from orchestrator.services.submitting import Submitted
 from orchestrator.settings import load_settings
 from orchestrator.spec import PATIENCE, RunSpec
@@ -69,7 +68,7 @@ class Client(Material, Notebook, Operation, Selecting, Studies):
 
     def wait(self, run: str, patience: float = PATIENCE) -> RunStatus:
         """Until the run stops. It gives up after `patience` seconds with no worker or server."""
-        return deque(follow(self.lab, run, patience), maxlen=1)[0].runs[0]
+        return deque(follow_any(self.lab, run, patience), maxlen=1)[0].runs[0]
 
     def cancel(self, run: str) -> RunStatus:
         return managing.set_state(self.lab.database, run, "cancelled")
@@ -103,7 +102,7 @@ class Client(Material, Notebook, Operation, Selecting, Studies):
         spec = RunSpec(task, **options)
         plan = plan_baseline(self.lab, method, spec, proposer, train_split, skip_failed)
         self.lab.broker.check()
-        started = searching.start(self.lab.database, plan, options.get("priority"))
+        started = searching.start(self.lab.database, plan)
         if detach:
             return searching.set_going(self.lab, started.name)
         return deque(drive(self.lab, started.name, patience, started.logged), maxlen=1)[0].runs[0]

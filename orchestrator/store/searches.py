@@ -7,11 +7,12 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from orchestrator.store import runs
+from orchestrator.store import locks, runs
 from orchestrator.store.baselines import Baseline
+from orchestrator.store.database import Database
 from orchestrator.store.database import run as execute
 from orchestrator.store.holds import TURN_HAS_COME
-from orchestrator.store.runs import Run
+from orchestrator.store.runs import Run, carrier_name
 from orchestrator.tasks import Instance
 
 # Of a run `r`.
@@ -33,15 +34,15 @@ class StoredPlan:
 @dataclass(frozen=True)
 class Due:
     searches: list[str]  # the baselines whose current stage has no job left to do
-    turns: bool  # whether the turn of a waiting run has come
+    holds: bool  # whether the turn of a run that is on hold has come
 
 
-def find_due(connection: Connection) -> Due:
+def find_due(database: Database) -> Due:
     query = f"""
         SELECT ARRAY(SELECT parent FROM ledger.runs r WHERE {_STAGE_HAS_ENDED} ORDER BY id),
                EXISTS (SELECT FROM ledger.runs r WHERE {TURN_HAS_COME})
     """
-    return Due(*execute(connection, query).one())
+    return Due(*database.call(query)[0])
 
 
 def ended_stage(connection: Connection, name: str) -> int | None:
@@ -50,14 +51,12 @@ def ended_stage(connection: Connection, name: str) -> int | None:
     return execute(connection, query, name=name).scalar()
 
 
-def lock_ended_stage(connection: Connection, carrier_id: int) -> Run | None:
-    """That carrier, if this still holds and nobody is changing it. Nobody then can."""
-    query = f"""
-        SELECT name FROM ledger.runs r WHERE id = :id AND {_STAGE_HAS_ENDED}
-        FOR NO KEY UPDATE SKIP LOCKED
-    """
-    name = execute(connection, query, id=carrier_id).scalar()
-    return runs.get_run(connection, name) if name else None
+def lock_ended_stage(connection: Connection, name: str, carrier_id: int) -> Run | None:
+    """Lock that carrier, unless somebody else has it or has changed it meanwhile."""
+    carrier = carrier_name("search", name)
+    if locks.try_lock_run(connection, carrier) and ended_stage(connection, name) == carrier_id:
+        return runs.get_run(connection, carrier)
+    return None
 
 
 def mark_growing(connection: Connection, carrier: Run) -> None:

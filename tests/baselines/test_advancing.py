@@ -1,6 +1,7 @@
 """Searches with no command running. Each call of `advance` is one turn of a worker's thread."""
 
 import shutil
+import threading
 
 import pytest
 from sqlalchemy import Engine, event
@@ -8,7 +9,7 @@ from sqlalchemy import Engine, event
 import iapctl
 from orchestrator.baselines.opro import Opro
 from orchestrator.errors import IapError, Unreachable
-from orchestrator.services import administering
+from orchestrator.services import administering, managing
 from orchestrator.services.baseline import searching
 from orchestrator.services.baseline.driving import drive
 from orchestrator.services.baseline.planning import plan_baseline
@@ -131,6 +132,25 @@ def test_a_search_that_is_stopped_between_stages_waits_to_be_resumed(site, begin
     assert run_of(site, "s")["state"] == "done"
 
 
+def test_a_pause_that_arrives_as_a_stage_is_replaced_is_not_lost(site, begin, monkeypatch):
+    begin()
+    site.work_off()
+    pausing = threading.Thread(
+        target=managing.set_state, args=(site.database, "search~s", "paused")
+    )
+    append_log = baselines.append_log
+
+    def meanwhile(*arguments):
+        pausing.start()
+        eventually(lambda: site.sql("SELECT FROM pg_locks WHERE NOT granted"))
+        append_log(*arguments)
+
+    monkeypatch.setattr(baselines, "append_log", meanwhile)
+    advance(site.lab)
+    pausing.join()
+    assert (stages(site), state_of(site)) == (1, "paused")
+
+
 def test_an_error_stops_one_search_alone_until_it_is_retried(site, begin, monkeypatch):
     begin("s", "--max-characters", 77)
     begin("other")
@@ -144,6 +164,7 @@ def test_an_error_stops_one_search_alone_until_it_is_retried(site, begin, monkey
     assert (run_of(site)["state"], stages(site)) == ("failed", 1)
     for command in (["status"], ["baseline", "list"], ["baseline", "show", "s"]):
         assert "The search of s has stopped. ZeroDivisionError" in printed(site, *command)
+    assert site.sql("SELECT run FROM run_history WHERE action = 'stopped'") == [("search~s",)]
     site.iapctl("retry", "search~s")
     finish(site)
     assert site.sql(LOG, b="s") == site.sql(LOG, b="other")
@@ -165,7 +186,7 @@ def test_an_outage_does_not_stop_a_search(site, begin, monkeypatch):
 def test_a_search_keeps_its_priority_and_owner_unless_a_priority_is_given(site, begin, monkeypatch):
     begin("s", "--priority", 50)
     monkeypatch.setenv("IAP_OWNER", "second")
-    begin()
+    assert "belongs to first" in begin().err
     assert run_of(site)["priority"] == 50
     begin("s", "--priority", 0)
     assert run_of(site)["priority"] == 0
@@ -218,10 +239,10 @@ def test_a_follower_does_not_follow_another_search_of_its_name(site, begin):
         list(follower)
 
 
-def test_python_detaches_from_a_baseline(site, sums):
+def test_python_detaches_from_a_baseline_and_waits_for_it_later(site, hand, sums):
     lab = iapctl.connect(lambda line: None)
     stage = lab.baseline(iapctl.SelfDiscover(), sums(), detach=True)
-    assert (stage.parent, stage.state) == ("sums-self-discover-1", "queued")
-    finish(site)
-    assert lab.status(stage.parent).state == lab.baselines()[0].search_state == "done"
+    assert (stage.parent, stage.moving) == ("sums-self-discover-1", True)
+    ended = lab.wait(stage.name)
+    assert (ended.name, ended.state, ended.items) == (stage.parent, "done", 37)
     lab.lab.database.close()

@@ -2,6 +2,7 @@
 
 import json
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
@@ -31,7 +32,7 @@ def config(site, tmp_path, monkeypatch):
 def alone(site, config, tmp_path):
     """Runs the experiment as on a single machine, whose worker the test starts itself."""
     assert site.lab.broker
-    site.lab.private = SimpleNamespace(start_servers=lambda: None, start_worker=lambda: None)
+    site.lab.private = Mock(parts=lambda: [SimpleNamespace(name="worker", log="its log")])
     usual = {"exports": None, "export": False, "pool_heads": False, "skip_failed": False}
     usual |= {"priority": None, "patience": 60}
     return lambda detach=True: starting.carry_out(
@@ -77,6 +78,7 @@ def test_one_machine_takes_the_models_in_turn_and_passes_one_that_cannot_load(
     site, config, alone, tmp_path
 ):
     assert [run.state for run in alone().runs] == ["queued"] * 2 + ["paused"] * 4
+    site.lab.private.start_worker.assert_called()
     standin.save(tmp_path / "m4", standin.Behaviour(tokens=1))  # It is no longer the same model.
     models = [word for model in read_config(str(config)).models for word in ("--model", model)]
     site.spawn("worker", "--loader", standin.LOADER, *models)

@@ -34,10 +34,18 @@ def drive(lab: Lab, name: str, patience: float, told: int = 0) -> Iterator[Statu
         with suppress(NotFound):
             for status in follow(lab, carrier_name("search", name), patience):
                 yield status
-                with suppress(Unreachable):  # `follow` waits for the server, and says so.
-                    if follower.has_news():
-                        break
+                if follower.has_news():
+                    break
     yield from follow(lab, name, patience)
+
+
+def follow_any(lab: Lab, name: str, patience: float) -> Iterator[Status]:
+    """Follow a run. If the name is a baseline's or its carrier's, follow the whole baseline."""
+    name, database, told = name.removeprefix(carrier_name("search", "")), lab.database, None
+    with suppress(Unreachable), database.snapshot() as connection:  # `follow` waits for Postgres.
+        for baseline in baselines.list_baselines(connection, name):
+            told = len(baselines.read_log(connection, baseline))
+    return follow(lab, name, patience) if told is None else drive(lab, name, patience, told)
 
 
 def why_not_moving(baseline: Baseline) -> str | None:
@@ -68,10 +76,13 @@ class _Follower:
 
     def has_news(self) -> bool:
         """Move the search on if it is due, and announce the stages that anybody has logged."""
-        step(self._lab.database, self._name)
-        with self._lab.database.snapshot() as connection:
-            baseline = baselines.get_baseline(connection, self._name)
-            new = baselines.read_log(connection, baseline, start=self._told)
+        try:
+            step(self._lab.database, self._name)
+            with self._lab.database.snapshot() as connection:
+                baseline = baselines.get_baseline(connection, self._name)
+                new = baselines.read_log(connection, baseline, start=self._told)
+        except Unreachable:
+            return False  # `follow` waits for the server, and says so.
         if baseline.id != self._baseline.id:
             raise IapError(f"Baseline {self._name!r} was deleted, and another now has its name.")
         for _, stage in groupby(new, lambda entry: (entry.step, entry.stage)):

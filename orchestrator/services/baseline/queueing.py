@@ -41,24 +41,17 @@ class Search:
         return self.searcher.next_stage(log, questions, self.baseline.settings["seed"])
 
 
-def queue_next(
-    connection: Connection,
-    search: Search,
-    log: Sequence[Entry],
-    priority: int,
-    carrier: Run | None = None,
-) -> None:
-    """Queue the stage that follows the log, or else the baseline's run, in place of `carrier`."""
+def queue_next(connection: Connection, search: Search, log: Sequence[Entry], priority: int) -> Run:
+    """Queue the stage that follows the log, or else the baseline's own run."""
     stage = search.next_stage(log)
     if isinstance(stage, Found):
-        _queue_evaluation(connection, search, stage, priority)
-    # Workers may have to wait from here on, so the baseline's run, which may be large, came first.
-    if carrier:
-        runs.delete_run(connection, carrier)
+        return _queue_evaluation(connection, search, stage, priority)
     if isinstance(stage, Write):
-        searches.mark_growing(connection, _queue_writing(connection, search, stage, priority))
-    elif isinstance(stage, Score):
-        searches.mark_growing(connection, _queue_scoring(connection, search, stage, priority))
+        carrier = _queue_writing(connection, search, stage, priority)
+    else:
+        carrier = _queue_scoring(connection, search, stage, priority)
+    searches.mark_growing(connection, carrier)
+    return carrier
 
 
 def _answering(
@@ -80,7 +73,7 @@ def _answering(
     )
 
 
-def _queue_evaluation(connection: Connection, search: Search, found: Found, priority: int) -> None:
+def _queue_evaluation(connection: Connection, search: Search, found: Found, priority: int) -> Run:
     baseline = search.baseline
     if runs.list_runs(connection, baseline.name):
         raise IapError(
@@ -93,6 +86,7 @@ def _queue_evaluation(connection: Connection, search: Search, found: Found, prio
     run = submitting.create(connection, replace(plan, listed=baseline.settings.get("listed")))
     baselines.end_search(connection, baseline, run)
     searches.delete_plan(connection, baseline)
+    return run
 
 
 def _queue_scoring(connection: Connection, search: Search, stage: Score, priority: int) -> Run:

@@ -12,7 +12,7 @@ from orchestrator.lab import Lab
 from orchestrator.services import managing, submitting
 from orchestrator.services.baseline.planning import BaselinePlan
 from orchestrator.services.baseline.queueing import Search, queue_next
-from orchestrator.store import baselines, holds, runs, searches
+from orchestrator.store import baselines, demand, history, holds, jobs, runs, searches, workers
 from orchestrator.store.baselines import Baseline
 from orchestrator.store.database import Database
 from orchestrator.store.locks import lock_catalogue
@@ -51,21 +51,21 @@ def find_earlier(connection: Connection, plan: BaselinePlan) -> Baseline | None:
     return found[0] if found else None
 
 
-def check_name_is_free(database: Database, plan: BaselinePlan) -> None:
+def check_name_is_free(database: Database, plan: BaselinePlan) -> Baseline | None:
+    """Raises if something else has the plan's name. Returns the baseline that the plan resumes."""
     with database.snapshot() as connection:
-        find_earlier(connection, plan)
+        return find_earlier(connection, plan)
 
 
-def start(
-    database: Database, plan: BaselinePlan, priority: int | None = None, after: Sequence[str] = ()
-) -> Started:
+def start(database: Database, plan: BaselinePlan, after: Sequence[str] = ()) -> Started:
     """Store the baseline and queue its first stage. From then on, workers take it to its end.
 
     If it is there already, it is resumed and its failed jobs are tried again. It then keeps its
-    priority, unless `priority` gives another. It waits for any runs and baselines in `after`.
+    priority, unless the plan has one. It waits for any runs and baselines that `after` names.
     """
+    priority = plan.evaluation.priority
     with database.transaction() as connection:
-        lock_catalogue(connection)
+        lock_catalogue(connection, "starting a baseline")
         earlier = find_earlier(connection, plan)
         baseline = earlier or _add(connection, plan)
         log = baselines.read_log(connection, baseline)
@@ -73,12 +73,15 @@ def start(
         if baseline.searching:
             searches.save_plan(connection, baseline, stored, plan.evaluation.instances)
         if run := _current_run(connection, baseline.name):
-            submitting.activate(connection, run, run.priority if priority is None else priority)
+            submitting.activate(connection, run, priority)
         else:
-            queue_next(connection, Search(baseline, stored), log, plan.evaluation.priority)
-        if after and (run := _current_run(connection, baseline.name)):
-            holds.hold(connection, run, after)
-        return Started(baseline.name, earlier is not None, len(log))
+            run = queue_next(connection, Search(baseline, stored), log, priority or 0)
+            history.record(connection, run, "submitted")
+            jobs.requeue_failed(connection, run.id)
+        holds.hold(connection, run, after)
+    workers.forget_refusals(database, run.model_id)
+    demand.settle(database)
+    return Started(baseline.name, earlier is not None, len(log))
 
 
 def _add(connection: Connection, plan: BaselinePlan) -> Baseline:

@@ -12,7 +12,7 @@ from orchestrator.baselines.opro import Opro
 from orchestrator.baselines.stages import Found, Write
 from orchestrator.errors import IapError, Unreachable, described
 from orchestrator.services.baseline.queueing import Search, queue_next
-from orchestrator.store import baselines, grades, progress, runs, searches
+from orchestrator.store import baselines, grades, history, progress, runs, searches
 from orchestrator.store.database import Database
 from orchestrator.store.locks import try_lock_catalogue
 from orchestrator.store.runs import Run, carrier_name
@@ -33,8 +33,8 @@ def step(database: Database, name: str) -> bool:
     try:
         grades.grade_due(database, carrier_name("search", name))
         with database.transaction() as connection:
-            is_free = try_lock_catalogue(connection)
-            carrier = searches.lock_ended_stage(connection, carrier_id) if is_free else None
+            is_free = try_lock_catalogue(connection, "advancing a search")
+            carrier = searches.lock_ended_stage(connection, name, carrier_id) if is_free else None
             return carrier is not None and _step(connection, name, carrier)
     except Unreachable:
         raise
@@ -44,8 +44,8 @@ def step(database: Database, name: str) -> bool:
             f"`iapctl retry {carrier_name('search', name)}` or the same command tries again."
         )
         with database.transaction() as connection:
-            if carrier := searches.lock_ended_stage(connection, carrier_id):
-                runs.set_state(connection, carrier, "paused", reason)
+            if carrier := searches.lock_ended_stage(connection, name, carrier_id):
+                _stop(connection, carrier, reason)
         if not isinstance(error, IapError):
             logger.warning("%s", reason, exc_info=True)
         return False
@@ -55,14 +55,14 @@ def _step(connection: Connection, name: str, carrier: Run) -> bool:
     baseline = baselines.get_baseline(connection, name)
     plan = searches.load_plan(connection, baseline)
     if plan is None:
-        runs.set_state(connection, carrier, "paused", baseline.search_error)
+        _stop(connection, carrier, baseline.search_error)
         return False
     left = progress.unfinished(connection, [carrier.id])[carrier.id]
     if left.queued or left.running or grades.is_pending(connection, carrier.id):
         return False
     if left.failed and not plan.skip_failed:
         reason = _jobs_failed(connection, baseline.method, carrier, left.failed)
-        runs.set_state(connection, carrier, "paused", reason)
+        _stop(connection, carrier, reason)
         return False
 
     search, log = Search(baseline, plan), baselines.read_log(connection, baseline)
@@ -74,8 +74,14 @@ def _step(connection: Connection, name: str, carrier: Run) -> bool:
     else:
         logged = stage.entries(finished)
     baselines.append_log(connection, baseline, len(log), logged)
-    queue_next(connection, search, log + logged, carrier.priority, carrier)
+    runs.delete_run(connection, carrier)
+    queue_next(connection, search, log + logged, carrier.priority)
     return True
+
+
+def _stop(connection: Connection, carrier: Run, reason: str | None) -> None:
+    runs.set_state(connection, carrier, "paused", reason)
+    history.record(connection, carrier, "stopped", reason, actor="iapctl")
 
 
 def _jobs_failed(connection: Connection, method: str, carrier: Run, failed: int) -> str:

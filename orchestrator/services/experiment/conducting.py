@@ -28,12 +28,12 @@ def conduct(
 ) -> tuple[writing.Written, bool]:
     """Run it, or import its `exports`. Returns what was written, and whether every run ended."""
     cells = config.cells()
-    plans = [] if exports else plan_experiment(lab, config, priority or 0, skip_failed)
+    plans = [] if exports else plan_experiment(lab, config, priority, skip_failed)
     save(folder, {})  # Now, and not after hours of work, if it cannot be written.
     if exports:
         writing.import_runs(lab, config, exports)
     else:
-        _follow(lab, cells, queue(lab, plans, priority), patience)
+        _follow(lab, cells, queue(lab, plans), patience)
     over = running.ended(lab, cells, skip_failed)
     if lacking := [run for cell in cells for run in cell.runs if run not in over]:
         lab.notify(
@@ -49,10 +49,10 @@ def conduct(
     return written, not lacking
 
 
-def queue(lab: Lab, plans: Sequence[CellPlan], priority: int | None) -> running.Queued:
+def queue(lab: Lab, plans: Sequence[CellPlan]) -> running.Queued:
     """Hand the whole experiment to the workers, and say so."""
     try:
-        queued = running.queue(lab, plans, priority)
+        queued = running.queue(lab, plans)
     except KeyboardInterrupt:
         lab.notify("\nThe experiment is only partly queued.")
         raise

@@ -82,7 +82,7 @@ class Config(RunSettings):
     opro: Opro = field(default_factory=Opro)
     self_discover: SelfDiscover = field(default_factory=SelfDiscover)
 
-    def spec(self, cell: Cell, priority: int) -> RunSpec:
+    def spec(self, cell: Cell, priority: int | None) -> RunSpec:
         """Of the cell's reported run."""
         shared = {one.name: getattr(self, one.name) for one in fields(RunSettings)}
         shared |= {"split": cell.config.split, "limit": cell.config.limit, "priority": priority}

@@ -29,7 +29,7 @@ class CellPlan:
 
 
 def plan_experiment(
-    lab: Lab, config: Config, priority: int = 0, skip_failed: bool = False
+    lab: Lab, config: Config, priority: int | None = None, skip_failed: bool = False
 ) -> list[CellPlan]:
     """Every run is checked before any is stored."""
     measures = choose_measures(str(config.measures))
@@ -42,7 +42,9 @@ def plan_experiment(
     return [_plan_cell(lab, config, cell, priority, skip_failed) for cell in config.cells()]
 
 
-def _plan_cell(lab: Lab, config: Config, cell: Cell, priority: int, skip_failed: bool) -> CellPlan:
+def _plan_cell(
+    lab: Lab, config: Config, cell: Cell, priority: int | None, skip_failed: bool
+) -> CellPlan:
     spec = config.spec(cell, priority)
     plans = [plan_run(lab, spec)]
     if cell.config.instances:

@@ -14,7 +14,7 @@ from orchestrator.services.experiment.config import Cell
 from orchestrator.services.experiment.planning import CellPlan
 from orchestrator.services.following import follow
 from orchestrator.services.planning import Plan
-from orchestrator.store import calibrations, holds, measuring, runs
+from orchestrator.store import calibrations, demand, holds, jobs, measuring, workers
 from orchestrator.store.database import Database
 from orchestrator.store.locks import lock_catalogue
 
@@ -36,11 +36,8 @@ class Progress:
     seconds_left: float | None  # until its models' queues are empty, other runs' jobs included
 
 
-def queue(lab: Lab, plans: Sequence[CellPlan], priority: int | None) -> Queued:
-    """Store every run and search. From then on, workers take them to their end.
-
-    Those that are there already keep their priority, unless `priority` gives another.
-    """
+def queue(lab: Lab, plans: Sequence[CellPlan]) -> Queued:
+    """Store every run and search. From then on, workers take them to their end."""
     lab.broker.check()
     cells = {plan.cell.run: plan for plan in plans}
     logged: dict[str, int] = {}
@@ -48,9 +45,9 @@ def queue(lab: Lab, plans: Sequence[CellPlan], priority: int | None) -> Queued:
     for together in _turns(lab, [plan.cell for plan in plans]):
         for plan in (cells[cell.run] for cell in together):
             for run in plan.runs:
-                _submit(lab.database, run, priority, earlier)
+                _submit(lab.database, run, earlier)
             for baseline in plan.baselines:
-                started = searching.start(lab.database, baseline, priority, earlier)
+                started = searching.start(lab.database, baseline, earlier)
                 logged[started.name] = started.logged
         earlier += (name for cell in together for name in cell.runs)
     if any(run and run.moving for run in statuses(lab, [plan.cell for plan in plans]).values()):
@@ -67,17 +64,23 @@ def _turns(lab: Lab, cells: Sequence[Cell]) -> list[list[Cell]]:
     return [list(own) for _, own in groupby(cells, lambda cell: lab.private and cell.model)]
 
 
-def _submit(database: Database, plan: Plan, priority: int | None, after: Sequence[str]) -> None:
+def _submit(database: Database, plan: Plan, after: Sequence[str]) -> None:
     """The run is held as it is stored, or else an idle worker could start to load its model."""
+    if not after:
+        submitting.submit(database, plan)
+        return
     with database.transaction() as connection:
-        lock_catalogue(connection)
-        submitting.check_name_is_free(database, plan)
-        found = runs.list_runs(connection, plan.name)
-        run = found[0] if found else submitting.create(connection, plan)
-        submitting.activate(connection, run, run.priority if priority is None else priority)
+        lock_catalogue(connection, "submitting")
+        if run := submitting.check_name_is_free(database, plan):
+            submitting.activate(connection, run, plan.priority)
+        else:
+            run = submitting.create(connection, plan)
+            jobs.requeue_failed(connection, run.id)
         if plan.measures.keys() - run.measures.keys():
             measuring.add_to_run(connection, run.id, {**plan.measures, **run.measures})
         holds.hold(connection, run, after)
+    workers.forget_refusals(database, run.model_id)
+    demand.settle(database)
 
 
 def follow_all(

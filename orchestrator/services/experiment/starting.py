@@ -26,7 +26,7 @@ def check_exporting(export: bool, pool_heads: bool) -> None:
         raise IapError("--pool-heads says how to export. Add --export, or leave it out.")
 
 
-def forecast(lab: Lab, config: Config, priority: int = 0) -> list[Forecast]:
+def forecast(lab: Lab, config: Config, priority: int | None = None) -> list[Forecast]:
     """The jobs of each run and their time. Nothing is stored."""
     return estimate(lab, plan_experiment(lab, config, priority))
 
@@ -53,7 +53,7 @@ def carry_out(
     if detach:
         if exports:
             raise IapError("--from runs no job, so there is nothing to queue. Leave out --detach.")
-        queue(lab, plan_experiment(lab, config, priority or 0, skip_failed), priority)
+        queue(lab, plan_experiment(lab, config, priority, skip_failed))
         return Experiment([], [], "", folder, finished=False, runs=_runs(lab, config))
     written, finished = conduct(
         lab,
