@@ -79,18 +79,7 @@ def opro(
     The workers finish the baseline even if you stop this command. Run it again to follow it.
     """
     searcher, spec = replace(PRESETS[preset], **own), RunSpec(task, name=name, **given)
-    _run(
-        searcher,
-        spec,
-        proposer,
-        train_split,
-        dry_run,
-        yes,
-        detach,
-        patience,
-        style,
-        skip_failed,
-    )
+    _run(searcher, spec, proposer, train_split, dry_run, yes, detach, patience, style, skip_failed)
 
 
 @commands.command()
@@ -116,17 +105,7 @@ def self_discover(
     The workers finish the baseline even if you stop this command. Run it again to follow it.
     """
     spec = RunSpec(task, name=name, **given)
-    _run(
-        SelfDiscover(**own),
-        spec,
-        proposer,
-        train_split,
-        dry_run,
-        yes,
-        detach,
-        patience,
-        style,
-    )
+    _run(SelfDiscover(**own), spec, proposer, train_split, dry_run, yes, detach, patience, style)
 
 
 commands.add_typer(baseline_log.app)

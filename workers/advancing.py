@@ -5,6 +5,7 @@ This runs in the worker's main process. The process that holds the model never s
 
 import time
 
+from orchestrator.errors import Unreachable
 from orchestrator.lab import Lab
 from orchestrator.services.baseline.stepping import step
 from orchestrator.store import holds, schema, searches
@@ -23,7 +24,13 @@ def advance(lab: Lab) -> None:
         schema.check(schema.revision(connection))
         if due.holds:
             holds.release(connection)
+    trouble = None
     for name in due.searches:
         deadline = time.monotonic() + _SECONDS_PER_SEARCH
-        while step(lab.database, name) and time.monotonic() < deadline:
-            pass
+        try:
+            while step(lab.database, name) and time.monotonic() < deadline:
+                pass
+        except Unreachable as error:
+            trouble = error  # It may concern this search only, as a timeout does.
+    if trouble:
+        raise trouble

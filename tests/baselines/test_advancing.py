@@ -49,11 +49,10 @@ def printed(site, *command):
     return " ".join(site.iapctl(*command).out.split())
 
 
-def test_a_real_worker_finishes_a_detached_search_and_its_run(site, sums):
+def test_the_same_command_only_reports_a_detached_search_that_has_ended(site, sums):
     command = ("baseline", "self-discover", "--task", sums(), "--format", "json")
     name = site.iapctl(*command, "--detach").json["run"]
-    site.start_worker()
-    eventually(lambda: site.value("SELECT count(*) FROM results WHERE run = :n", n=name) == 37)
+    finish(site)
     assert (state_of(site, name), stages(site, name)) == ("done", 3)
     assert not site.sql("SELECT FROM ledger.search_plans")
     assert site.iapctl(*command, "--patience", 0).json["questions"] == 37
@@ -170,15 +169,21 @@ def test_an_error_stops_one_search_alone_until_it_is_retried(site, begin, monkey
     assert site.sql(LOG, b="s") == site.sql(LOG, b="other")
 
 
-def test_an_outage_does_not_stop_a_search(site, begin, monkeypatch):
-    def away(*_):
-        raise Unreachable("Postgres is away.")
+def test_a_database_error_that_may_pass_stops_no_search(site, begin, monkeypatch):
+    append_log = baselines.append_log
+
+    def timing_out(connection, baseline, *rest):
+        if baseline.name == "s":
+            raise Unreachable("The statement timed out.")
+        append_log(connection, baseline, *rest)
 
     begin()
+    begin("other")
     site.work_off()
     with monkeypatch.context() as patch, pytest.raises(Unreachable):
-        patch.setattr(baselines, "append_log", away)
+        patch.setattr(baselines, "append_log", timing_out)
         advance(site.lab)
+    assert (stages(site), stages(site, "other")) == (0, 1)
     advance(site.lab)
     assert stages(site) == 1
 
