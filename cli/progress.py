@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import typer
 
 from cli.terminal import console, say
-from orchestrator import services
 from orchestrator.escaping import inert
 from orchestrator.wording import counted, duration
 
@@ -20,8 +19,10 @@ _LINE_SECONDS = 15
 
 def watch(lab: "Lab", name: str, patience: float) -> bool:
     """Follow a run until it stops, say how it ended, and return whether it is whole."""
+    from orchestrator.services.baseline.driving import follow_any
+
     try:
-        status = show_progress(services.following.follow(lab, name, patience))
+        status = show_progress(follow_any(lab, name, patience))
     except KeyboardInterrupt:
         say(
             f"\nThe run goes on. `iapctl wait {name}` follows it, and `iapctl cancel {name}` "

@@ -29,6 +29,7 @@ def wait(
     """Follow a run to its end. Exits non-zero unless every job is done."""
     lab = open_lab()
     whole = watch(lab, run, patience)
+    run = run.removeprefix("search~")  # A search ends in its baseline's run.
     _print_status(lab, run, style)
     if not whole:
         raise typer.Exit(1)

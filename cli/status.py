@@ -71,7 +71,10 @@ def _print_status(found: "Status", queues: list["Queue"] | None, every: bool) ->
     notes += [run.error for run in shown if run.error]
     told = " ".join(notes)
     notes += [note for one in found.workers for note in _server_notes(one) if note not in told]
-    notes += [f"`{run.next_command}` carries on." for run in shown if run.state == "paused"]
+    paused = [run for run in shown if run.state == "paused"]
+    notes += [f"`{run.next_command}` carries on." for run in paused if not run.on_hold]
+    if on_hold := ", ".join(run.name for run in paused if run.on_hold):
+        notes.append(f"These start by themselves when earlier models are done: {on_hold}.")
     for note in dict.fromkeys(notes):
         write()
         paragraph(note)

@@ -33,7 +33,8 @@ class RunStatus:
     _: KW_ONLY
     kind: RunKind = "task"
     parent: str | None = None  # what a carrier works for: a baseline's name, or a job's id
-    error: str | None = None  # why a live run's strategy failed
+    error: str | None = None  # why a live run's strategy failed, or a search has stopped
+    on_hold: bool = False  # It is paused until its turn in an experiment, and then starts itself.
 
     @property
     def moving(self) -> bool:
@@ -141,4 +142,5 @@ def _run_status(run: Run, count: Unfinished, live: list[Worker], read_only: bool
         kind=run.kind,
         parent=run.parent,
         error=run.error,
+        on_hold=run.on_hold,
     )

@@ -1,5 +1,6 @@
 """Putting a planned run in the ledger."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import repeat
 
@@ -18,6 +19,7 @@ from orchestrator.store import (
     demand,
     frontier,
     history,
+    holds,
     jobs,
     measuring,
     runs,
@@ -64,10 +66,11 @@ def check_name_is_free(database: Database, plan: Plan) -> Run | None:
         return _same_run(connection, plan)
 
 
-def submit(database: Database, plan: Plan) -> Submission:
+def submit(database: Database, plan: Plan, after: Sequence[str] = ()) -> Submission:
     """Store the whole run or none of it. Its jobs that failed before are tried again.
 
-    In a live run those are only the first prompt's. A later one's wait for `retry`.
+    In a live run that covers only the first prompt's jobs, and the others wait for `retry`. The run
+    does not start until the runs and baselines that `after` names have stopped.
     """
     keys = plan.keys  # Hashing takes a while, and needs no lock.
     with database.transaction() as connection:
@@ -81,6 +84,8 @@ def submit(database: Database, plan: Plan) -> Submission:
             jobs.requeue_failed(connection, run.id)
         if plan.measures.keys() - run.measures.keys():
             measuring.add_to_run(connection, run.id, {**plan.measures, **run.measures})
+        if after:
+            holds.hold(connection, run, after)
     workers.forget_refusals(database, run.model_id)
     demand.settle(database)
     grade_due(database, run.name)

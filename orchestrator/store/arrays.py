@@ -106,9 +106,9 @@ def _words(rows: NDArray[Any]) -> NDArray[np.int32]:
 def _logprobs(values: Sequence[float | None]) -> bytes:
     reals = np.array(values, np.float32)  # None becomes NaN.
     (missing,) = (~np.isfinite(reals)).nonzero()
-    if any(values[place] is not None for place in missing):
+    if any(values[place] is not None for place in missing.tolist()):
         raise ValueError("A token's log-probability is not a finite number.")
-    words = _words(reals[None])[0]
+    words = _words(reals[None]).ravel()
     if len(missing):  # A NULL has the size -1, and no value.
         words[0] -= 4 * len(missing)
         words[_HEADER_WORDS + 2 * missing] = -1

@@ -47,9 +47,10 @@ class Run:
     listed: str | None = None  # a hash of its questions' ids, if a user named them
     # A user's own scores. Each one's id, by its name; replacing a score gives it a new id.
     scores: Mapping[str, int] = field(default_factory=dict)
-    # These two describe its place in the queue, and are no part of what the run is.
+    # These describe its place in the queue, and are no part of what the run is.
     needs_server: bool = field(default=False, compare=False)  # to write its next job
     waiting_seconds: float = field(default=0, compare=False)  # since it last gained work
+    on_hold: bool = field(default=False, compare=False)  # It is paused only until its turn.
 
     @property
     def candidates(self) -> tuple[Candidate, ...]:
@@ -104,6 +105,7 @@ def _runs(connection: Connection, condition: str, **values: object) -> list[Run]
                r.settings, r.seed, r.instances, r.items, r.growing, r.created_at, r.kind,
                r.parent, r.samples, r.measures, r.error, r.listed, r.needs_server,
                date_part('epoch', now() - r.waiting_since) AS waiting_seconds,
+               r.waits_for IS NOT NULL AS on_hold,
                (SELECT coalesce(jsonb_object_agg(s.name, s.id), '{{}}') FROM ledger.scores s
                 WHERE s.run_id = r.id) AS scores
         FROM ledger.runs r

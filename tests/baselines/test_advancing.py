@@ -251,3 +251,10 @@ def test_python_detaches_from_a_baseline_and_waits_for_it_later(site, hand, sums
     ended = lab.wait(stage.name)
     assert (ended.name, ended.state, ended.items) == (stage.parent, "done", 37)
     lab.lab.database.close()
+
+
+@pytest.mark.parametrize("name", ["s", "search~s"])
+def test_wait_follows_a_search_to_the_end_of_its_run(site, hand, begin, name):
+    begin()
+    ran = site.iapctl("wait", name, "--format", "json")
+    assert (ran.json["name"], ran.json["done"]) == ("s", 32) and "step 2 scored" in ran.err

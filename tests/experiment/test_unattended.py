@@ -78,6 +78,7 @@ def test_one_machine_takes_the_models_in_turn_and_passes_one_that_cannot_load(
     site, config, alone, tmp_path
 ):
     assert [run.state for run in alone().runs] == ["queued"] * 2 + ["paused"] * 4
+    assert [run.on_hold for run in alone().runs] == [False] * 2 + [True] * 4
     site.lab.private.start_worker.assert_called()
     standin.save(tmp_path / "m4", standin.Behaviour(tokens=1))  # It is no longer the same model.
     models = [word for model in read_config(str(config)).models for word in ("--model", model)]

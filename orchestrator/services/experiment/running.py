@@ -13,10 +13,7 @@ from orchestrator.services.baseline.driving import drive
 from orchestrator.services.experiment.config import Cell
 from orchestrator.services.experiment.planning import CellPlan
 from orchestrator.services.following import follow
-from orchestrator.services.planning import Plan
-from orchestrator.store import calibrations, demand, holds, jobs, measuring, workers
-from orchestrator.store.database import Database
-from orchestrator.store.locks import lock_catalogue
+from orchestrator.store import calibrations, holds
 
 
 @dataclass(frozen=True)
@@ -45,7 +42,7 @@ def queue(lab: Lab, plans: Sequence[CellPlan]) -> Queued:
     for together in _turns(lab, [plan.cell for plan in plans]):
         for plan in (cells[cell.run] for cell in together):
             for run in plan.runs:
-                _submit(lab.database, run, earlier)
+                submitting.submit(lab.database, run, earlier)
             for baseline in plan.baselines:
                 started = searching.start(lab.database, baseline, earlier)
                 logged[started.name] = started.logged
@@ -62,25 +59,6 @@ def _turns(lab: Lab, cells: Sequence[Cell]) -> list[list[Cell]]:
     Its worker holds one model at a time, and a search would make it swap at each stage.
     """
     return [list(own) for _, own in groupby(cells, lambda cell: lab.private and cell.model)]
-
-
-def _submit(database: Database, plan: Plan, after: Sequence[str]) -> None:
-    """The run is held as it is stored, or else an idle worker could start to load its model."""
-    if not after:
-        submitting.submit(database, plan)
-        return
-    with database.transaction() as connection:
-        lock_catalogue(connection, "submitting")
-        if run := submitting.check_name_is_free(database, plan):
-            submitting.activate(connection, run, plan.priority)
-        else:
-            run = submitting.create(connection, plan)
-            jobs.requeue_failed(connection, run.id)
-        if plan.measures.keys() - run.measures.keys():
-            measuring.add_to_run(connection, run.id, {**plan.measures, **run.measures})
-        holds.hold(connection, run, after)
-    workers.forget_refusals(database, run.model_id)
-    demand.settle(database)
 
 
 def follow_all(
