@@ -25,7 +25,11 @@ def test_a_paused_run_is_seen_to_resume_and_a_selection_survives(site, page):
     expect(page.locator("#events td:nth-child(2)").last).to_contain_text("first on")
     page.locator("#progress code").select_text()
     selected = page.evaluate("getSelection().toString()")
+    # An update while the worker is alive would rightly remove the selected warning.
+    page.route("**/progress", lambda route: route.abort())
+    expect(page.locator("#stale")).to_be_visible()
     finish_some(site, 5)
+    page.unroute("**/progress")
     expect(page.locator("#standing")).to_contain_text("5 of 18 jobs")
     assert "iapctl worker" in selected and page.evaluate("getSelection().toString()") == selected
 
