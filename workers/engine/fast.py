@@ -1,8 +1,11 @@
 """The fast route: keeps a decoding batch full, and measures rationales and traces in packs."""
 
 import time
-from collections import Counter, deque
+from bisect import insort
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import nullcontext
+from itertools import count
 from typing import Any
 
 from orchestrator.traces import Trace
@@ -11,16 +14,19 @@ from workers.engine.cache import PAGE, LayerShape, PagedCache
 from workers.engine.cpu.kernels import CpuKernels
 from workers.engine.cpu.linear import FrozenLinear, Tape
 from workers.engine.encoding import Language
+from workers.engine.forecast import Forecast
 from workers.engine.generators.decoder import Decoder
 from workers.engine.generators.written import start
 from workers.engine.host import host_has_room
+from workers.engine.interrupting import Interrupted, Interrupter
 from workers.engine.jobs import Job, from_trace
-from workers.engine.measures.packing import PackMeasurer, passes_of
+from workers.engine.measures.packing import PackMeasurer
+from workers.engine.ranks import Rank, Waiting, by_rank
 from workers.engine.records import EngineError, Outcome, Request, TokenMap
 from workers.engine.reference import ReferenceEngine
 from workers.engine.rows import Row, Rows
+from workers.engine.turns import Packer, in_turn
 
-_PATIENCE = 48  # steps that an answered job waits for others to fill its pack
 _RECOVERY = 500  # steps without running out of memory, after which a halved batch doubles again
 
 
@@ -52,11 +58,14 @@ class FastEngine:
         self._measurer = PackMeasurer(
             model, language, self._cache, self._tape, budget.tile, self._kernels
         )
-        self._waiting: deque[tuple[Hashable, Job]] = deque()
+        self._waiting: list[Waiting] = []  # by rank
         self._finished: dict[Hashable, Outcome] = {}
-        self._urgent: set[Hashable] = set()
+        self._arrivals = count()
+        self._packer = Packer(budget.rows)
+        self._forecast = Forecast()
+        self._interrupter = Interrupter(model)
         self._halvings: Counter[str] = Counter()
-        self._calm_steps = self._steps_waited = 0
+        self._calm_steps = 0
 
     @property
     def capacity(self) -> int:
@@ -76,26 +85,33 @@ class FastEngine:
 
     def drop(self, keys: Iterable[Hashable]) -> None:
         unwanted = set(keys)
-        self._urgent -= unwanted
-        self._waiting = deque(job for job in self._waiting if job[0] not in unwanted)
+        self._forecast.drop(unwanted)
+        self._waiting = [one for one in self._waiting if one.key not in unwanted]
         self._finished = {key: done for key, done in self._finished.items() if key not in unwanted}
         for row in self._rows.decoding + self._rows.answered:
             if row.key in unwanted:
                 self._rows.remove(row)
 
     def unstarted(self) -> list[Hashable]:
-        held = [*((row.key, row.job) for row in self._rows.decoding), *self._waiting]
-        keys = [key for key, job in held if not job.seconds]
-        return sorted(keys, key=lambda key: key not in self._urgent)
+        held: list[Row | Waiting] = [*self._rows.decoding, *self._waiting]
+        return [one.key for one in sorted(held, key=by_rank) if not one.job.seconds]
+
+    def partial_jobs(self) -> float | None:
+        return self._forecast.partial_jobs()
+
+    def interrupt(self) -> None:
+        self._interrupter.ask()
 
     def step(self) -> list[tuple[Hashable, Outcome]]:
         self._admit()
-        if self._saliency_is_due():
-            self._attempt("saliency", self._measure, self._next_pack())
-        elif self._rows.decoding:
-            self._attempt("generation", self._decode, self._next_rows())
+        decoding, answered = in_turn(self._rows)
+        if pack := self._packer.next_pack(decoding, answered, self._pack_tokens):
+            self._attempt("saliency", self._measure, pack)
+        elif decoding:
+            # On a CPU a step's time grows with its rows. On a card, the others cost little more.
+            rows = decoding if self.budget.burst == 1 else self._rows.decoding
+            self._attempt("generation", self._decode, rows[: self._rows_at_once])
         finished, self._finished = self._finished, {}
-        self._urgent -= finished.keys()
         return list(finished.items())
 
     def token_map(self, tokens: Sequence[int]) -> TokenMap:
@@ -115,15 +131,14 @@ class FastEngine:
                 f"The job may need {pages * PAGE:,} tokens of cache, and this worker's memory "
                 f"holds {self._cache.pages * PAGE:,}. {remedy}, or use a worker with more memory."
             )
-        elif urgent:
-            self._urgent.add(key)
-            self._waiting.appendleft((key, job))
         else:
-            self._waiting.append((key, job))
+            rank = Rank.of(job, urgent, next(self._arrivals))
+            insort(self._waiting, Waiting(key, job, rank), key=by_rank)
+            self._forecast.add(key, job)
 
     @property
     def _rows_at_once(self) -> int:
-        return max(1, (self.budget.rows + len(self._urgent)) >> self._halvings["generation"])
+        return max(1, self.budget.rows >> self._halvings["generation"])
 
     @property
     def _step_tokens(self) -> int:
@@ -134,40 +149,19 @@ class FastEngine:
         return self.budget.saliency_tokens >> self._halvings["saliency"]
 
     def _admit(self) -> None:
-        self._waiting.extendleft(self._rows.make_room())
-        while (
-            self._waiting
-            and len(self._rows.decoding) < self._rows_at_once
-            and self._rows.admit(*self._waiting[0])
-        ):
-            self._waiting.popleft()
-
-    def _saliency_is_due(self) -> bool:
-        answered = self._rows.answered
-        self._steps_waited = self._steps_waited + 1 if answered else 0
-        return bool(answered) and (
-            not self._rows.decoding
-            or self._steps_waited > _PATIENCE
-            or sum(row.suffix_length for row in answered) >= self._pack_tokens
-            or any(row.key in self._urgent for row in answered)
-        )
-
-    def _next_rows(self) -> list[Row]:
-        urgent = [row for row in self._rows.decoding if row.key in self._urgent]
-        others = [row for row in self._rows.decoding if row.key not in self._urgent]
-        # On a CPU a step's time grows with its rows, so the others would hold urgent ones up.
-        alone = urgent and self.budget.burst == 1
-        return (urgent if alone else urgent + others)[: self._rows_at_once]
-
-    def _next_pack(self) -> list[Row]:
-        """All its jobs need the same backward passes, so none pays for another's."""
-        first, *others = sorted(self._rows.answered, key=lambda row: row.key not in self._urgent)
-        pack, room = [first], self._pack_tokens - first.suffix_length
-        for row in others:
-            if row.suffix_length <= room and passes_of(row.job) == passes_of(first.job):
-                pack.append(row)
-                room -= row.suffix_length
-        return sorted(pack, key=lambda row: row.suffix_length)
+        """A job takes the memory of rows that rank after it, if it must."""
+        for left in self._rows.make_room():
+            insort(self._waiting, left, key=by_rank)
+        while self._waiting:
+            first = self._waiting[0]
+            if self._rows.ahead_of(first.rank) >= self._rows_at_once:
+                return
+            if self._rows.admit(first):
+                del self._waiting[0]
+            elif (last := self._rows.last) and last.rank > first.rank:
+                insort(self._waiting, self._rows.evict_last(), key=by_rank)
+            else:
+                return
 
     def _attempt(self, phase: str, work: Callable[[list[Row]], None], rows: list[Row]) -> None:
         """Do `work`. If memory runs out, halve the phase's batches; the next step tries again."""
@@ -214,11 +208,17 @@ class FastEngine:
         return going
 
     def _measure(self, rows: list[Row]) -> None:
-        outcomes = self._measurer.measure(rows)
-        self._steps_waited = 0
+        # Only a job that is longer than a pack makes a step longer than the budget allows.
+        is_long = rows[0].rank.ordinary and rows[0].suffix_length > self.budget.saliency_tokens
+        try:
+            with self._interrupter.allowed() if is_long else nullcontext():
+                outcomes = self._measurer.measure(rows)
+        except Interrupted:
+            return
         for row, outcome in zip(rows, outcomes, strict=True):
             self._finish(row, outcome)
 
     def _finish(self, row: Row, outcome: Outcome) -> None:
         self._rows.remove(row)
+        self._forecast.finish(row.key)
         self._finished[row.key] = outcome

@@ -175,6 +175,15 @@ class Engine(Generator, Measurer, Protocol):
     def unstarted(self) -> list[Hashable]:
         """The jobs on which no work is done or in flight, in the order that they would start."""
 
+    def partial_jobs(self) -> float | None:
+        """The jobs that it holds, minus the work that remains on them, counted in average jobs.
+
+        It is None while too little is known about how long the rationales will be.
+        """
+
+    def interrupt(self) -> None:
+        """From any thread: an urgent job is about to be added, so a long step should end early."""
+
 
 def drain(engine: Scheduler) -> dict[Hashable, Outcome]:
     """Step until the engine is idle, and return the outcomes by key."""

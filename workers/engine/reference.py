@@ -6,6 +6,7 @@ Tests hold the fast route to it, and it runs the models that the fast route cann
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import nullcontext
 from itertools import pairwise
 from typing import Any
 
@@ -22,6 +23,7 @@ from workers.engine.generators.rationale import Rationale
 from workers.engine.generators.sampling import Sampler, draw_for
 from workers.engine.generators.written import Written, start
 from workers.engine.host import free_host_memory
+from workers.engine.interrupting import Interrupted, Interrupter
 from workers.engine.jobs import Job, from_trace
 from workers.engine.measures.agreement import judge
 from workers.engine.measures.eager import eager_bytes as eager_bytes
@@ -51,44 +53,52 @@ class ReferenceEngine:
         self.seconds = {"generation": 0.0, "saliency": 0.0}
         self._decoding = decoding  # transformers' name for the attention that `generate` uses
         self._waiting: OrderedDict[Hashable, Callable[[], Job]] = OrderedDict()
+        self._urgent: set[Hashable] = set()
+        self._begun: set[Hashable] = set()  # were interrupted, and keep the tokens that they wrote
+        self._interrupter = Interrupter(model)
 
     def __len__(self) -> int:
         return len(self._waiting)
 
     def add(self, key: Hashable, request: Request, urgent: bool = False) -> None:
-        self._waiting[key] = lambda: start(request, self.language)
-        self._waiting.move_to_end(key, last=not urgent)
+        self._enqueue(key, lambda: start(request, self.language), urgent)
 
     def add_trace(
         self, key: Hashable, trace: Trace, measures: Sequence[str], urgent: bool = False
     ) -> None:
-        self._waiting[key] = lambda: from_trace(trace, measures, self.language)
-        self._waiting.move_to_end(key, last=not urgent)
+        self._enqueue(key, lambda: from_trace(trace, measures, self.language), urgent)
 
     def drop(self, keys: Iterable[Hashable]) -> None:
         for key in keys:
             self._waiting.pop(key, None)
+            self._urgent.discard(key)
+            self._begun.discard(key)
 
     def unstarted(self) -> list[Hashable]:
-        return list(self._waiting)
+        return [key for key in self._waiting if key not in self._begun]
+
+    def partial_jobs(self) -> float:
+        return 0.0  # A step finishes a whole job.
+
+    def interrupt(self) -> None:
+        self._interrupter.ask()
 
     def step(self) -> list[tuple[Hashable, Outcome]]:
         if not self._waiting:
             return []
-        key, make = self._waiting.popitem(last=False)
+        key, make = next(iter(self._waiting.items()))
+        is_urgent = key in self._urgent
+        self.drop([key])
         try:
-            started = time.perf_counter()
             job = make()
-            if isinstance(job, Rationale):
-                self.model.set_attn_implementation(self._decoding)
-                while not job.done:
-                    _generate(self.model, job)
-            if isinstance(job, Written) and job.given:
-                logits = plain_pass(self.model, job.tokens[: job.given[-1]])[0]
-                job.judged(*judge([job], [logits[[place - 1 for place in job.given]]])[0])
-            job.seconds = time.perf_counter() - started
-            self.seconds["generation"] += job.seconds
-            return [(key, job.result(self.measure(job)))]
+            with nullcontext() if is_urgent else self._interrupter.allowed():
+                return [(key, self._do(job))]
+        except Interrupted:
+            self._waiting[key] = lambda: job
+            self._waiting.move_to_end(key, last=False)
+            if job.seconds:
+                self._begun.add(key)
+            return []
         except EngineError as error:
             return [(key, error)]
         except RuntimeError as error:
@@ -96,6 +106,28 @@ class ReferenceEngine:
                 raise
             size = f"{len(job.tokens):,} tokens"
             return [(key, EngineError(f"Out of memory with this job of {size} alone: {error}"))]
+
+    def _enqueue(self, key: Hashable, make: Callable[[], Job], urgent: bool) -> None:
+        self._waiting[key] = make
+        if urgent:
+            self._urgent.add(key)
+            self._waiting.move_to_end(key, last=False)
+
+    def _do(self, job: Job) -> Outcome:
+        started = time.perf_counter()
+        try:
+            if isinstance(job, Rationale):
+                self.model.set_attn_implementation(self._decoding)
+                while not job.done:
+                    _generate(self.model, job)
+            if isinstance(job, Written) and job.given:
+                logits = plain_pass(self.model, job.tokens[: job.given[-1]])[0]
+                job.judged(*judge([job], [logits[[place - 1 for place in job.given]]])[0])
+        finally:
+            seconds = time.perf_counter() - started
+            job.seconds += seconds
+            self.seconds["generation"] += seconds
+        return job.result(self.measure(job))
 
     def token_map(self, tokens: Sequence[int]) -> TokenMap:
         needed = eager_bytes(self.model, len(tokens))

@@ -1,5 +1,6 @@
 """The jobs that are inside the engine, and the cache and tape that each one holds."""
 
+from bisect import bisect, insort
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,8 +10,9 @@ from workers.engine.cpu import drafts
 from workers.engine.cpu.linear import Tape
 from workers.engine.generators.rationale import Rationale
 from workers.engine.jobs import Job
+from workers.engine.ranks import Rank, Waiting, by_rank
 
-_HEADROOM = 3  # free pages for each row that is decoding, below which none is admitted
+_HEADROOM = 3  # free pages for each row ahead of a job, below which it is not admitted
 
 
 @dataclass(eq=False)
@@ -27,6 +29,7 @@ class Prefix:
 class Row:
     key: Hashable
     job: Job
+    rank: Rank
     prefix: Prefix
     fed: int  # how many of its tokens are in the cache, counting the prefix as such
     pages: list[int] = field(default_factory=list)
@@ -52,8 +55,8 @@ class Row:
 class Rows:
     """Admits jobs by their present length, as few come near their budget.
 
-    If the cache fills up after all, the youngest rows leave it. They keep their tokens, and are
-    fed again once there is room.
+    If the cache fills up after all, the last rows by rank leave it. They keep their tokens, and are
+    fed again once there is room. Both lists of rows are sorted by rank.
     """
 
     def __init__(self, cache: PagedCache, tape: Tape, overrun: int) -> None:
@@ -66,35 +69,48 @@ class Rows:
     def pages_alone(self, job: Job) -> int:
         return pages_for(_shared(job)) + self._own_pages(job, ahead=job.longest)
 
-    def admit(self, key: Hashable, job: Job) -> bool:
+    def ahead_of(self, rank: Rank) -> int:
+        """How many decoding rows come before this rank."""
+        return bisect(self.decoding, rank, key=by_rank)
+
+    def admit(self, waiting: Waiting) -> bool:
+        job = waiting.job
         tokens = tuple(job.tokens[: _shared(job)])
-        needed = self._own_pages(job) + _HEADROOM * len(self.decoding)
+        needed = self._own_pages(job) + _HEADROOM * self.ahead_of(waiting.rank)
         if (
             needed + pages_for(len(tokens)) * (tokens not in self._prefixes)
             > self._cache.free_pages
         ):
             return False
         prefix = self._prefixes.setdefault(tokens, Prefix(tokens))
-        row = Row(key, job, prefix, fed=len(tokens))
+        row = Row(waiting.key, job, waiting.rank, prefix, fed=len(tokens))
         self._cache.grow(prefix.pages, pages_for(len(tokens)))
         self._cache.grow(row.pages, self._own_pages(job))
         prefix.rows.append(row)
-        self.decoding.append(row)
+        insort(self.decoding, row, key=by_rank)
         return True
 
-    def make_room(self) -> list[tuple[Hashable, Job]]:
-        """Give each row the pages for its next step. Returns those that left, youngest first."""
+    def make_room(self) -> list[Waiting]:
+        """Give each row the pages for its next step. Returns those that had to leave."""
         left = []
         for row in self.decoding:  # It shrinks only from its end.
             pages = self._own_pages(row.job)
             while pages - len(row.pages) > self._cache.free_pages:
-                youngest = self.decoding[-1]
-                self.remove(youngest)
-                left.append((youngest.key, youngest.job))
-                if youngest is row:
+                left.append(self.evict_last())
+                if left[-1].job is row.job:
                     return left
             self._cache.grow(row.pages, pages)
         return left
+
+    @property
+    def last(self) -> Row | None:
+        return max(self.decoding[-1:] + self.answered[-1:], key=by_rank, default=None)
+
+    def evict_last(self) -> Waiting:
+        row = self.last
+        assert row
+        self.remove(row)
+        return Waiting(row.key, row.job, row.rank)
 
     def _own_pages(self, job: Job, ahead: int = drafts.MOST_TOKENS) -> int:
         """Beyond its question's, to write `ahead` more tokens: by default, those of one step."""
@@ -105,7 +121,7 @@ class Rows:
         self._stop_decoding(row)
         # The last token was never fed, and a slot in its place is a rejected guess's.
         self._tape.truncate(row.slots, min(row.suffix_length, len(row.job.tokens) - 1 - row.shared))
-        self.answered.append(row)
+        insort(self.answered, row, key=by_rank)
 
     def remove(self, row: Row) -> None:
         if row in self.answered:

@@ -1,7 +1,7 @@
 """An engine whose jobs may be written by a generation server, and are then measured here.
 
 Requests run as coroutines on a thread of their own, so the server writes on while the engine
-measures. The engine is only ever touched by the thread that calls `step`.
+measures. Apart from `interrupt`, the engine is only touched by the thread that calls `step`.
 """
 
 import asyncio
@@ -59,6 +59,7 @@ class Relay:
         self._jobs: dict[Hashable, Future[Result]] = {}
         self._sent: dict[Hashable, threading.Event] = {}  # set once the server has had the job
         self._urgent: set[Hashable] = set()
+        self._concluded = 0  # of the server's jobs, since there were last none
         self._worked = False  # in the last step
         self._measuring: set[Future[Result]] = set()  # the engine's keys for written rationales
         self._finished: list[tuple[Hashable, Outcome | ServerError]] = []
@@ -87,6 +88,8 @@ class Relay:
         if request.generator != "server" or request.rationale is not None:
             self._engine.add(key, request, urgent)
             return
+        if not self._jobs:
+            self._concluded = 0
         self._sent[key] = sent = threading.Event()
         job = asyncio.run_coroutine_threadsafe(self._do(request, urgent, sent), self._loop)
         self._jobs[key] = job
@@ -116,6 +119,15 @@ class Relay:
         local = [key for key in self._engine.unstarted() if key not in self._measuring]
         unsent = [key for key, sent in self._sent.items() if not sent.is_set()]
         return sorted(local + unsent, key=lambda key: key not in self._urgent)
+
+    def partial_jobs(self) -> float | None:
+        """The server's jobs count only once they are finished, and its first ones are no guide."""
+        if not self._jobs:
+            return self._engine.partial_jobs()
+        return 0.0 if self._concluded >= max(1, self.standing.requests) else None
+
+    def interrupt(self) -> None:
+        self._engine.interrupt()
 
     def step(self) -> list[tuple[Hashable, Outcome | ServerError]]:
         if not len(self._engine):
@@ -154,6 +166,7 @@ class Relay:
     def _conclude(self, key: Hashable, job: Future[Result]) -> None:
         if self._jobs.get(key) is job:
             del self._jobs[key], self._sent[key]
+            self._concluded += 1
             try:
                 self._finished.append((key, job.result()))
             except (EngineError, ServerError) as error:
@@ -224,6 +237,8 @@ class Relay:
     async def _measure(self, request: Request, urgent: bool) -> Result:
         key: Future[Result] = Future()
         self._call(partial(self._admit, key, request, urgent))
+        if urgent:
+            self._engine.interrupt()
         try:
             return await asyncio.wrap_future(key)
         except asyncio.CancelledError:
