@@ -64,6 +64,8 @@ def wait_of(
         engine.add(key, request, urgent)
     with engine.model.model.layers[1].register_forward_pre_hook(arrive):
         while not came:
+            if not len(engine):
+                raise SystemExit("The other jobs had no answer, and so no saliency pass.")
             engine.step()
     pending: set[Hashable] = set()
     for key, request in enumerate(asks, len(others)):

@@ -20,7 +20,21 @@ def test_a_slow_worker_has_a_rate_after_five_minutes():
 def test_the_rate_forgets_what_is_older_than_five_minutes():
     rate = Rate(start=0)
     assert rate.after(500, now=10) == 50
+    assert rate.after(0, now=100) == 5
     assert rate.after(30, now=400) == 30 / 300
+
+
+def test_work_on_unfinished_jobs_counts_once_the_engine_can_judge_it():
+    rate = Rate(start=0)
+    assert rate.after(12, now=20, partial_jobs=None) == 0
+    assert rate.after(0, now=30, partial_jobs=48) == 2
+    assert rate.after(60, now=40, partial_jobs=8) == 2
+
+
+def test_the_rate_falls_to_nothing_when_work_stops():
+    rate = Rate(start=0)
+    assert rate.after(0, now=10, partial_jobs=50) == 5
+    assert rate.after(0, now=310, partial_jobs=50) == 0
 
 
 def test_one_models_rate_does_not_count_for_the_next(site, tmp_path):

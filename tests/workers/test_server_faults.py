@@ -289,3 +289,17 @@ def test_a_quiet_server_leaves_the_relay_waiting_with_jobs_unstarted(server, con
     server.released.set()
     assert drain(bench.relay).keys() >= {0, 1, 2, 4, "urgent"}
     assert not bench.relay.unstarted()
+
+
+def test_the_relay_completes_questions_in_order_and_forecasts_after_a_round(server, connect):
+    bench, finished, forecasts = connect(requests=3), [], []
+    for question in range(5):
+        for index in range(3):
+            request = job(f"{question} pens?", f"Way {index}:", generator="server")
+            bench.relay.add((question, index), request)
+    while len(bench.relay):
+        finished += [question for (question, _), _ in bench.relay.step()]
+        forecasts.append((len(finished) >= 3, bench.relay.partial_jobs()))
+    complete = [one for index, one in enumerate(finished) if one not in finished[index + 1 :]]
+    assert all(abs(place - question) <= 2 for place, question in enumerate(complete))
+    assert set(forecasts) == {(False, None), (True, 0)}
