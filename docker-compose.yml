@@ -46,6 +46,8 @@ services:
   postgres:
     <<: *service
     image: postgres:18
+    # A worker keeps up to six connections, so the default of 100 would not do for 40 GPUs.
+    command: [postgres, -c, max_connections=400]
     environment:
       POSTGRES_USER: iapctl
       POSTGRES_PASSWORD: *postgres-password
@@ -107,7 +109,7 @@ services:
         - CMD
         - python
         - -c
-        - import urllib.request; urllib.request.urlopen("http://127.0.0.1:8000/healthz")
+        - import urllib.request; urllib.request.urlopen("http://127.0.0.1:8000/livez")
       interval: 15s
       timeout: 10s
       start_period: 1m
