@@ -80,7 +80,7 @@ def wait_of(
 def print_waits(engine: Any, jobs: Sequence[Request]) -> None:
     asks, batch = jobs[: 2 * _PROMPTS], jobs[2 * _PROMPTS :]
     vocabulary = engine.language.encoder.vocabulary
-    words = " ".join(one.question.split("\n")[0] for one in jobs) * 8
+    words = "".join(f"On day {day}, the ferry left the harbour at dawn. " for day in range(_LONG))
     text = vocabulary.decode(vocabulary.continuation(words)[:_LONG])
     long = [replace(one, question=f"{text}\n{one.question}") for one in batch[:_PROMPTS]]
     cases = {
@@ -88,7 +88,7 @@ def print_waits(engine: Any, jobs: Sequence[Request]) -> None:
         "An ask of 2,400 tokens": (long, True, "decoding"),
         "A run's question of 2,400 tokens, as saliency starts": (long, False, "saliency"),
         "A rationale of 2,400 tokens, as saliency starts": (
-            [replace(one, rationale=text) for one in batch[:3]],
+            [replace(one, rationale=f"{text} So the answer is (A).") for one in batch[:1]],
             *(False, "saliency"),
         ),
         "A full batch, as saliency starts": (batch, False, "saliency"),
