@@ -63,7 +63,7 @@ def test_an_engine_counts_its_unfinished_jobs_and_forgets_dropped_ones():
         finished += len(engine.step())
         if (partial := engine.partial_jobs()) is not None:
             counts.append((finished, finished + partial))
-    assert counts[0][0] == 0 < counts[0][1] and counts[-1] == (12, 12)
+    assert counts[0][1] > counts[0][0] + 2 and counts[-1] == (12, 12)
 
 
 def test_rationales_that_all_end_at_once_give_a_number():

@@ -76,7 +76,10 @@ def test_an_ask_takes_memory_from_the_last_rows_only(model):
 
 
 def test_on_a_card_others_decode_beside_an_ask_but_are_not_measured(model):
-    engine, jobs = fast(model, GPU, saliency_tokens=40), [job(f"{n} pens?") for n in range(8)]
+    engine, jobs = (
+        fast(model, GPU, saliency_tokens=40),
+        [job(f"{n} pens?", max_new_tokens=0) for n in range(8)],
+    )
     measured = [one for one in work_for_ask(engine) if one[0] == "saliency"]
     add(engine, "run", jobs)
     assert [one for one in work_for_ask(engine) if one[0] == "saliency"] == measured
@@ -154,7 +157,7 @@ def test_a_long_pass_is_abandoned_only_three_times_in_a_row(model):
 def test_questions_are_completed_steadily_and_roughly_in_order(budget):
     """Each question has one long rationale, and most of its jobs are answered long before it."""
     model = always_answering(tiny_model())
-    engine = fast(model, budget, rows=24, saliency_tokens=100)
+    engine = fast(model, budget, rows=24, saliency_tokens=100, drafts=False)
     for question in range(8):
         quick = [job(f"{question} pens?", f"Way {n}:", max_new_tokens=0) for n in range(3)]
         slow = job(f"{question} pens?", "~" * 5, max_new_tokens=24, answer="last")
@@ -162,4 +165,5 @@ def test_questions_are_completed_steadily_and_roughly_in_order(budget):
     finished = [question for question, _ in drain(engine)]
     complete = [one for index, one in enumerate(finished) if one not in finished[index + 1 :]]
     assert all(abs(place - question) <= 2 for place, question in enumerate(complete))
-    assert len(set(finished) - set(finished[16:])) >= 2
+    partly_done = (set(finished[:cut]) & set(finished[cut:]) for cut in range(len(finished)))
+    assert max(map(len, partly_done)) <= 3
