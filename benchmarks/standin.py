@@ -102,6 +102,12 @@ class StandIn:
     def unstarted(self) -> list[Hashable]:
         return list(self._waiting)[self.capacity :]
 
+    def partial_jobs(self) -> float:
+        return 0.0
+
+    def interrupt(self) -> None:
+        """Its steps are short."""
+
     def step(self) -> list[tuple[Hashable, Outcome]]:
         time.sleep(self._behaviour.step_seconds)
         if self._gate and self._gate.exists():

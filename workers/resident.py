@@ -228,11 +228,12 @@ class Resident:
         with self._lock:
             self._settle()
             now, stored, self._stored = time.monotonic(), self._stored, 0
-            rate = self._rate.after(stored, now)
+            condition = self._runner.condition
+            rate = self._rate.after(stored, now, condition.partial_jobs)
             if not self._held:
                 rate, self._stored_at = 0.0, now
             condition = replace(
-                self._runner.condition,
+                condition,
                 jobs_per_second=rate,
                 trouble=self._trouble or self._asker.trouble,
                 unstored_seconds=now - self._stored_at,

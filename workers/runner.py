@@ -88,6 +88,7 @@ class Runner:
         self._deadline: float | None = None  # of the engine's present call
         self._progress_at = time.monotonic()
         self._surplus: Mapping[bool, int] = {}
+        self._partial_jobs: float | None = None
         self._thread = threading.Thread(target=self._run, name="runner", daemon=True)
         self._thread.start()
 
@@ -97,7 +98,7 @@ class Runner:
         # A model may take as long to load as a step may take, with no sign of progress meanwhile.
         allowed = self._settings.hang_seconds if condition.activity else 0
         quiet = max(0.0, time.monotonic() - self._progress_at - allowed)
-        condition = replace(condition, quiet_seconds=quiet)
+        condition = replace(condition, quiet_seconds=quiet, partial_jobs=self._partial_jobs)
         if not isinstance(engine, Relay) or condition.activity:
             return condition
         notice = engine.standing.notice or condition.notice
@@ -121,6 +122,8 @@ class Runner:
         if not self._held:
             self._progress_at = time.monotonic()  # It was idle until now, and not stalled.
         self._orders.put(lambda: self._add(jobs))
+        if (engine := self._engine) is not None and any(job.urgent for job in jobs.values()):
+            engine.interrupt()
 
     def shed(self, surplus: Mapping[bool, int]) -> None:
         """Give up some of the jobs that have not started. Asking again replaces the request."""
@@ -174,6 +177,7 @@ class Runner:
     def _step(self, engine: Engine | Relay) -> None:
         with self._watched():
             outcomes = engine.step()
+        self._partial_jobs = engine.partial_jobs()
         if not (isinstance(engine, Relay) and engine.is_waiting):
             self._progress_at = time.monotonic()
         for key, outcome in outcomes:
@@ -220,11 +224,12 @@ class Runner:
         self._held = {one: job for one, job in self._held.items() if one not in held}
         if self._engine is not None:
             self._engine.drop(held)
+            self._partial_jobs = self._engine.partial_jobs()
 
     def _unload(self) -> None:
         if isinstance(self._engine, Relay):
             self._engine.close()
-        self._engine = None
+        self._engine = self._partial_jobs = None
         self._held.clear()
         gc.collect()
         if "workers.engine.host" in sys.modules:

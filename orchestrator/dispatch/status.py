@@ -71,10 +71,16 @@ def queues(status: Status) -> list[Queue]:
     found = []
     for model in dict.fromkeys(run.model for run in status.runs if run.moving):
         jobs = sum(r.queued + r.running for r in status.runs if r.moving and r.model == model)
-        rates = [worker.jobs_per_second for worker in status.workers if worker.model == model]
-        rate = sum(rates, 0.0)
-        found.append(Queue(model, jobs, len(rates), rate, jobs / rate if rate else None))
+        loaded = [worker for worker in status.workers if worker.model == model]
+        found.append(Queue(model, jobs, len(loaded), *_pace(jobs, loaded, share=1.0)))
     return found
+
+
+def _pace(jobs: int, busy: list[Worker], share: float) -> tuple[float, float | None]:
+    """The rate of a share of some workers, and the seconds that they need for these jobs."""
+    rate = share * sum(worker.jobs_per_second for worker in busy)
+    done = share * sum(worker.partial_jobs or 0 for worker in busy)
+    return rate, max(min(1, jobs), jobs - done) / rate if rate else None
 
 
 def read_status(database: Database, name: str | None = None, only_active: bool = False) -> Status:
@@ -117,7 +123,7 @@ def _run_status(run: Run, count: Unfinished, live: list[Worker], read_only: bool
     # The run gets the share of its model's workers that its jobs have of theirs.
     busy = [worker for worker in live if worker.model_id == run.model_id and worker.jobs]
     share = min(1.0, count.running / max(1, sum(worker.jobs for worker in busy)))
-    rate = share * sum(worker.jobs_per_second for worker in busy)
+    rate, seconds_left = _pace(pending, busy, share)
 
     is_moving = state in ("queued", "running")
     obstacle, refused = stalls.of_run(run, count, live, read_only) if is_moving else (None, False)
@@ -135,7 +141,7 @@ def _run_status(run: Run, count: Unfinished, live: list[Worker], read_only: bool
         queued=count.queued,
         failed=count.failed,
         jobs_per_second=rate,
-        seconds_left=pending / rate if rate else None,
+        seconds_left=seconds_left,
         obstacle=obstacle,
         refused=refused,
         kind=run.kind,

@@ -39,6 +39,7 @@ class Condition:
     trouble: str | None = None  # why it cannot store its results, or cannot get jobs
     quiet_seconds: float = 0.0  # since it last did a step of work, or was loading
     unstored_seconds: float = 0.0  # for how long it has held jobs without storing a result
+    partial_jobs: float | None = None  # the work done on those jobs, in average jobs, if known
 
 
 @dataclass(frozen=True)
@@ -70,9 +71,10 @@ class Worker:
     kernels: list[str] = field(default_factory=list)
     server: str | None = None
     server_troubles: dict[int, ServerTrouble] = field(default_factory=dict)  # by the model's id
-    trouble: str | None = None  # These three are as in `Condition`.
+    trouble: str | None = None  # These four are as in `Condition`.
     quiet_seconds: float = 0.0
     unstored_seconds: float = 0.0
+    partial_jobs: float | None = None
 
 
 def heartbeat(database: Database, identity: Identity, seconds: float) -> None:
@@ -100,7 +102,8 @@ def report(database: Database, worker_id: str, condition: Condition) -> None:
             jobs_per_second = :jobs_per_second, second_try = :second_try, kernels = :kernels,
             server_requests = :server_requests, trouble = :trouble, reported_at = now(),
             progress_at = now() - make_interval(secs => :quiet_seconds),
-            stored_at = now() - make_interval(secs => :unstored_seconds)
+            stored_at = now() - make_interval(secs => :unstored_seconds),
+            partial_jobs = :partial_jobs
         WHERE id = :id
         """,
         **{name: storable(v) if isinstance(v, str) else v for name, v in vars(condition).items()},
@@ -175,7 +178,7 @@ def live_workers(connection: Connection) -> list[Worker]:
                (SELECT json_object_agg(model_id, json_build_array(reason, passing))
                 FROM ledger.refusals WHERE worker_id = w.id AND of_server),
                trouble, greatest(0, date_part('epoch', now() - progress_at)),
-               greatest(0, date_part('epoch', now() - stored_at))
+               greatest(0, date_part('epoch', now() - stored_at)), partial_jobs
         FROM ledger.workers w LEFT JOIN ledger.models m ON m.id = w.model_id
         WHERE alive_until > now()
         ORDER BY host, started_at

@@ -42,6 +42,14 @@ def test_the_figures_add_up(site):
 
 
 @pytest.mark.usefixtures("busy")
+@pytest.mark.parametrize(("partial_jobs", "seconds"), [(12, 4), (25, 0.5)])
+def test_work_done_on_unfinished_jobs_is_not_time_left(site, partial_jobs, seconds):
+    site.sql("UPDATE ledger.workers SET partial_jobs = :jobs", jobs=partial_jobs)
+    found = site.iapctl("status", "--format", "json").json
+    assert found["runs"][0]["seconds_left"] == found["queues"][0]["seconds_left"] == seconds
+
+
+@pytest.mark.usefixtures("busy")
 @pytest.mark.parametrize("arguments", [(), (NAME,)])
 @pytest.mark.parametrize("columns", [80, 200])
 def test_the_page_has_it_all_within_100_columns(site, monkeypatch, arguments, columns):
