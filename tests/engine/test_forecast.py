@@ -44,6 +44,7 @@ def test_the_forecast_is_silent_at_first_and_then_near_the_truth(shape):
     steps = list(write_together(lengths, budget=256))
     spoken = [(found, truth) for found, truth in steps if found is not None]
     assert steps[0][0] is None and spoken[0][1] < 0.95 * len(lengths)
+    assert {type(found) for found, _ in spoken} == {float}  # The database driver takes no other.
     assert all(0.7 < found / truth < 1.4 for found, truth in spoken)
 
 

@@ -63,7 +63,7 @@ class Forecast:
             least, likely, most = _tokens_to_come(ended, writing) @ [one.cost for one in writing]
             if done + left + most > _DOUBT * (done + left + least):
                 return None
-            left += likely
+            left += float(likely)
         mean = (done + left) / (len(self._work) + len(held))
         return len(held) - left / mean if mean else 0.0
 
