@@ -1,0 +1,1 @@
+"""Whether ordinary use of a lab holds up its workers."""
