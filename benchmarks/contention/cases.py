@@ -127,8 +127,8 @@ def frozen_submit(scale: float) -> Iterator[str]:
     for kind, count in Counter(kinds).most_common():
         example = answers[kinds.index(kind)]
         yield f"{count} of them got {example.status}: {example.message}"
-    for path, read in beside.items():
-        now, then = read.result(), usual[path]
+    for path, reading in beside.items():
+        now, then = reading.result(), usual[path]
         yield f"GET {path}: {now.status} in {now.seconds:.2f} s (before: {then.seconds:.2f} s)"
     yield f"results: {_compared(during, before)}"
     yield f"after {during.seconds:.0f} s the submit {fate} the lock"

@@ -87,10 +87,9 @@ def _wrong_results(rig: Rig) -> Iterator[str]:
             read_flows(connection, [row.job_id for row in some], "head", flows.__setitem__)
         for row in some:
             measures = (FLOWS,) if FLOWS in row.measures else ()
-            asked = row.question, row.prompt, "number"
-            request = Request(*asked, sample=row.sample, measures=measures, **row.settings)
-            made = model.expected(request)
-            its_flows = made.saliency.flows if made.saliency else []
+            settings = row.settings | {"sample": row.sample, "measures": measures}
+            made = model.expected(Request(row.question, row.prompt, "number", **settings))
+            its_flows = made.saliency.flows if made.saliency else np.empty(0)
             same = (tuple(row.token_ids), row.answer) == (made.token_ids, made.answer)
             if not (same and np.array_equal(flows.get(row.job_id, []), its_flows)):
                 yield f"job {row.job_id} of {row.run}"
