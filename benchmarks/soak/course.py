@@ -19,6 +19,7 @@ from benchmarks.soak.watcher import Watcher
 PAUSE_SECONDS = 0.45  # between short faults, on average
 # Without a result, once all is repaired. A worker may leave a generation server alone for 120 s.
 STUCK_SECONDS = 150
+_SPELL_JOBS = 100  # that wait when a spell begins: more than the workers can finish by themselves
 _THREADS = 24  # more than the standing tasks and the victims together
 
 
@@ -97,6 +98,8 @@ class Soak:
     def _spell(self, name: str) -> None:
         """It comes alone and to a healthy lab, so that no other fault can cause its report."""
         self._await_health()
+        waiting = "SELECT count(*) FROM ledger.backlog"
+        self._await("enough jobs are waiting", lambda: self._rig.value(waiting) >= _SPELL_JOBS)
         self.spells[name] = time.monotonic()
         self._inflict(Fault(name, frozenset(), SPELL_SECONDS, self._faults.spell(name)))
         self.injected[name] += 1

@@ -18,7 +18,7 @@ COMMANDS: dict[str, Sequence[tuple[object, ...]]] = {
     "plain": [(*_SUBMIT, "--limit", 40)],
     "sampled": [(*_SUBMIT, "--limit", 30, "--prompts", "1-3", "--samples", 3, "--temperature", 1)],
     "live": [(*_SUBMIT, "--limit", 60, "--strategy", "iap-ss", "--threshold", THRESHOLD)],
-    SERVER: [(*_SUBMIT, "--limit", 20, "--generator", "server")],
+    SERVER: [(*_SUBMIT, "--limit", 30, "--generator", "server")],
     SEARCH: [
         (
             *("baseline", "opro", "--limit", 10, "--preset", "small"),
