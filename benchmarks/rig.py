@@ -185,11 +185,6 @@ def gold(number: int) -> str:
     return "237"[number % 3]
 
 
-def named(database_url: str, name: str) -> dict[str, str]:
-    """The setting that gives a process's connections this name in `pg_stat_activity`."""
-    return {"IAP_DATABASE_URL": f"{database_url}&application_name={name}"}
-
-
 def signal_group(process: Process, number: int) -> None:
     with suppress(ProcessLookupError):
         os.killpg(process.pid, number)

@@ -18,6 +18,7 @@ CASES = {
     "bulk": cases.bulk_changes,
     "frozen": cases.frozen_submit,
     "analyst": cases.analyst_locks,
+    "fleet": cases.large_fleet,
 }
 
 

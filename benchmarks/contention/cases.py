@@ -8,23 +8,24 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
 import httpx2
+import psutil
 import psycopg2
 
 from benchmarks import standin
 from benchmarks.contention import distant
 from benchmarks.contention.meter import Reading, metered, rate_over, reading_for, stored
+from benchmarks.contention.simulated import simulated_workers
 from benchmarks.rig import (
     TASK,
     Failure,
     Rig,
     await_that,
     holds_within,
-    named,
     question,
     scratch_rig,
 )
@@ -34,22 +35,24 @@ from orchestrator.services import asking
 RUNS = 5_000
 ROUND_TRIP = 0.1  # seconds
 BULK_QUESTIONS = 14_000
-BULK = ("--prompts", "1-8", "--samples", 5, "--temperature", 0.7)  # 40 jobs for each question
+BULK = ("--prompts", "1-8", "--samples", 5, "--temperature", 0.7)
+_BULK_JOBS = 40  # for each question, with those options
 ASKS = 20
+FLEET, FLEET_PACE = 40, 50  # workers, and the jobs that each could do in a second
 # Two such workers do 30 jobs a second.
 PACED = standin.Behaviour(layers=32, heads=32, tokens=250, capacity=3, step_seconds=0.2)
 _PROMPTS = 9
 _STEADY_QUESTIONS = 2_000  # ten minutes of work for the paced workers
 _WINDOW_SECONDS = 15
+_WARMING_SECONDS = 5
 _RUNS_SECONDS = 40  # the longest that `many_runs` measures a rate for
 _HTTP_SECONDS = 45
 # Earlier releases locked the ledger, the catalogue and the schema with these.
 _ADVISORY_KEYS = range(0x1A9C7100, 0x1A9C7103)
 _HOLDS_CATALOGUE = """
     SELECT EXISTS (
-        SELECT FROM pg_locks JOIN pg_stat_activity USING (pid)
-        WHERE application_name = 'frozen' AND granted
-          AND (relation = to_regclass('ledger.catalogue_lock') OR objid = 446460161)
+        SELECT FROM pg_locks WHERE relation = CAST('ledger.catalogue_lock' AS regclass)
+          AND granted AND mode LIKE '%ExclusiveLock'
     )
 """
 
@@ -81,7 +84,7 @@ def slow_link(scale: float) -> Iterator[str]:
         rig.worker("distant", distant.LOADER, settings)
         await_that("the distant worker stores a result", lambda: stored(rig, by_distant=True))
         first = stored(rig, by_distant=True)
-        during = reading_for(rig, _window(scale))
+        during = reading_for(rig, 2 * _window(scale))  # Its own results are seconds apart.
         own = (stored(rig, by_distant=True) - first) / during.seconds
     yield f"beside a worker {1000 * ROUND_TRIP:.0f} ms away: {_compared(during, before)}"
     yield f"that worker, which is not counted there: {own:.1f} jobs/s"
@@ -148,6 +151,26 @@ def analyst_locks(scale: float) -> Iterator[str]:
     yield f"beside three advisory locks and an open snapshot: {_compared(during, before)}"
 
 
+def large_fleet(scale: float) -> Iterator[str]:
+    """The simulated workers share this machine with Postgres, so its own time is given too."""
+    offered, seconds = FLEET * FLEET_PACE, _window(scale)
+    with scratch_rig(REAL_SIZED) as rig:
+        # Enough for the window, the time before it, and all that the workers hold at its end.
+        jobs = offered * (seconds + _WARMING_SECONDS) + 4 * FLEET * REAL_SIZED.capacity
+        rig.add_task(math.ceil(jobs / _BULK_JOBS))
+        rig.iapctl("submit", "--task", TASK, "--detach", *BULK)
+        with simulated_workers(rig, FLEET, FLEET_PACE):
+            time.sleep(_WARMING_SECONDS)
+            first, used = stored(rig), _postgres_seconds(rig)
+            rate = rate_over(rig, math.inf, seconds)
+            done, used = stored(rig) - first, _postgres_seconds(rig) - used
+    yield (
+        f"{FLEET} simulated workers of capacity {REAL_SIZED.capacity}: {rate:,.0f} jobs/s, "
+        f"{rate / offered:.2f}x the {offered:,} that they could do"
+    )
+    yield f"Postgres's processor time: {1000 * used / max(done, 1):.2f} ms a job"
+
+
 @dataclass(frozen=True)
 class _Answer:
     status: str
@@ -171,13 +194,21 @@ def _ask(http: httpx2.Client, number: int) -> httpx2.Response:
 
 def _freeze_a_submit(rig: Rig) -> None:
     """Stop a `submit` as Ctrl-Z does, once it has the catalogue's lock."""
-    command = ("cli", "submit", "--task", TASK, "--detach", *BULK)
-    process = rig.spawn("submit", *command, settings=named(rig.stack.database_url, "frozen"))
+    process = rig.spawn("submit", "cli", "submit", "--task", TASK, "--detach", *BULK)
     holds_within(120, lambda: process.poll() is not None or rig.value(_HOLDS_CATALOGUE), 0.02)
     process.send_signal(signal.SIGSTOP)
     time.sleep(0.2)
     if not rig.value(_HOLDS_CATALOGUE):
         raise Failure("The submit could not be stopped while it held the catalogue's lock.")
+
+
+def _postgres_seconds(rig: Rig) -> float:
+    server = psutil.Process(rig.stack.parts()[0].pid)
+    seconds = sum(server.cpu_times()[:4])  # These include the children that have ended.
+    for child in server.children():
+        with suppress(psutil.NoSuchProcess):
+            seconds += sum(child.cpu_times()[:2])
+    return float(seconds)
 
 
 def _flat_out(rig: Rig, jobs: int) -> float:

@@ -71,7 +71,7 @@ def reading_for(rig: Rig, seconds: float) -> Reading:
     return reading
 
 
-def rate_over(rig: Rig, jobs: int, seconds: float) -> float:
+def rate_over(rig: Rig, jobs: float, seconds: float) -> float:
     """Jobs a second, until that many more are stored or the time is up.
 
     It polls seldom, because here the benchmark competes with the lab for the processor.

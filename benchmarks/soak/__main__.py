@@ -119,6 +119,8 @@ def _health_damage(soak: Soak) -> checks.Damage:
         stalled.update(causes)
         after = stall.reported_after
         report = "never reported" if after is None else f"reported after {after:.0f} s"
+        if stall.problems:
+            report += f" as {' and '.join(stall.problems)}"
         if stall.retracted_seconds:
             report += f", and then called healthy again for {stall.retracted_seconds:.0f} s"
         line = (
@@ -133,6 +135,8 @@ def _health_damage(soak: Soak) -> checks.Damage:
     print(f"Reported unhealthy while results were being stored: {alarmed:.0f} s of {total:.0f}.")
     answers = Counter(str(probe.status or "no answer") for probe in probes)
     print("/healthz:", ", ".join(f"{count:,} times {status}" for status, count in answers.items()))
+    named = Counter(problem for probe in probes for problem in probe.problems)
+    print("Its problems:", ", ".join(f"{count} {name}" for name, count in named.items()) or "none")
     return {"unreported stalls": unreported}
 
 

@@ -8,20 +8,21 @@ from itertools import count
 
 from sqlalchemy.exc import OperationalError
 
-from benchmarks.rig import Process, Rig, holds_within, named
+from benchmarks.rig import Process, Rig, holds_within
 from benchmarks.soak import users
 from benchmarks.soak.fleet import frozen
 
 # A link draws each transaction out, so that a command can be caught inside one.
 _ROUND_TRIP = 0.01
 _END_SECONDS = 120  # for a command to end in, once it may go on
-_CONNECTED = "SELECT EXISTS (SELECT FROM pg_stat_activity WHERE application_name = :name)"
+# A connection has the name that its URL gives it, until it takes a lock and names its process.
+_OWN = "(application_name = :name OR application_name LIKE '%, pid ' || :pid || ' on %')"
+_CONNECTED = f"SELECT EXISTS (SELECT FROM pg_stat_activity WHERE {_OWN})"
 # Any lock but a reader's. A transaction that has changed or locked a row has one on its own id.
-_HOLDS_LOCKS = """
+_HOLDS_LOCKS = f"""
     SELECT EXISTS (
         SELECT FROM pg_locks JOIN pg_stat_activity USING (pid)
-        WHERE application_name = :name AND granted
-          AND locktype <> 'virtualxid' AND mode <> 'AccessShareLock'
+        WHERE {_OWN} AND granted AND locktype <> 'virtualxid' AND mode <> 'AccessShareLock'
     )
 """
 
@@ -45,7 +46,8 @@ class Clients:
         number = next(self._numbers)
         verb, run, options = self._command(number, with_locks, chance)
         name = f"client-{number}"
-        settings = self._settings | named(self._settings["IAP_DATABASE_URL"], name)
+        url = f"{self._settings['IAP_DATABASE_URL']}&application_name={name}"
+        settings = self._settings | {"IAP_DATABASE_URL": url}
         process = self._rig.spawn("clients", "cli", verb, *options, settings=settings)
         self._await(process, _CONNECTED, name, pause=0.1)
         if with_locks:
@@ -55,7 +57,7 @@ class Clients:
         if is_caught:
             with frozen(process):
                 time.sleep(5 * _ROUND_TRIP)  # A COMMIT may be on its way.
-                if is_caught := not with_locks or self._is(_HOLDS_LOCKS, name):
+                if is_caught := not with_locks or self._is(process, _HOLDS_LOCKS, name):
                     yield
         self._finish(process, verb, run)
         if not is_caught:
@@ -93,10 +95,13 @@ class Clients:
                 (self.kept if verb == "submit" else self.deleted).append(run)
 
     def _await(self, process: Process, query: str, name: str, pause: float) -> None:
-        holds_within(30, lambda: process.poll() is not None or self._is(query, name), pause)
+        def is_over() -> bool:
+            return process.poll() is not None or self._is(process, query, name)
 
-    def _is(self, query: str, name: str) -> bool:
+        holds_within(30, is_over, pause)
+
+    def _is(self, process: Process, query: str, name: str) -> bool:
         try:
-            return bool(self._rig.value(query, name=name))
+            return bool(self._rig.value(query, name=name, pid=process.pid))
         except OperationalError:
             return False

@@ -32,6 +32,7 @@ class Look:
 class Probe:
     time: float  # of its answer
     status: int | None  # None is no answer
+    problems: tuple[str, ...] = ()  # the kinds that the answer names
 
     @property
     def is_report(self) -> bool:
@@ -43,6 +44,7 @@ class Stall:
     start: float
     seconds: float
     reported_after: float | None  # seconds until the first report
+    problems: tuple[str, ...]  # the kinds that it named
     retracted_seconds: float  # for which it was called healthy again, later in its first minute
 
     @property
@@ -69,10 +71,12 @@ class Watcher:
     def probe(self, over: threading.Event) -> None:
         while not over.wait(1):
             try:
-                status = self._http.get("/healthz").status_code
+                answer = self._http.get("/healthz")
             except httpx2.TransportError:
-                status = None
-            self.probes.append(Probe(time.monotonic(), status))
+                self.probes.append(Probe(time.monotonic(), None))
+                continue
+            problems = answer.json().get("problems", []) if answer.status_code == 503 else []
+            self.probes.append(Probe(time.monotonic(), answer.status_code, tuple(problems)))
 
     def is_well_since(self, moment: float) -> bool:
         """Whether the lab has stored a result since then, and is now said to be healthy."""
@@ -90,14 +94,15 @@ def stalls(looks: Sequence[Look], probes: Sequence[Probe]) -> list[Stall]:
     for start, end in pairwise(moments):
         if end - start > MINUTE:
             during = [probe for probe in probes if start < probe.time < end]
-            first = next((probe.time for probe in during if probe.is_report), None)
+            first = next((probe for probe in during if probe.is_report), None)
             retracted = sum(
                 later.time - earlier.time
                 for earlier, later in pairwise(during)
-                if first is not None and first < later.time <= start + MINUTE
+                if first and first.time < later.time <= start + MINUTE
                 if not later.is_report
             )
-            found.append(Stall(start, end - start, first and first - start, retracted))
+            after, problems = (first.time - start, first.problems) if first else (None, ())
+            found.append(Stall(start, end - start, after, problems, retracted))
     return found
 
 
