@@ -69,24 +69,25 @@ class Faults:
             "worker killed": (35, worker, 0, partial(self._signalled, slot, signal.SIGKILL)),
             "worker stopped": (25, worker, 0, partial(self._signalled, slot, signal.SIGTERM)),
             "child killed": (35, worker, 0, partial(self._child_killed, slot)),
-            "worker frozen": (70, worker, 10, lambda: frozen(self._fleet.workers[slot])),
-            "slow link": (110, frozenset(["link"]), 5, partial(self._slow, chance.random())),
-            "messages repeated": (160, both, 0, self._messages_repeated),
-            "Redis flushed": (130, _REDIS, 0, self._redis_flushed),
+            "worker frozen": (80, worker, 10, lambda: frozen(self._fleet.workers[slot])),
+            "slow link": (130, frozenset(["link"]), 4, partial(self._slow, chance.random())),
+            "messages repeated": (180, _REDIS, 0, self._messages_repeated),
+            "Redis flushed": (140, _REDIS, 0, self._redis_flushed),
             "Redis full": (40, _REDIS, 1.5, self._redis_full),
-            "Redis frozen": (25, _REDIS, 4, self._redis_frozen),
-            "Redis killed": (20, _REDIS, 1.5, partial(self._down, "redis", signal.SIGKILL)),
-            "Postgres restarted": (12, both, 3, partial(self._down, "postgres", signal.SIGINT)),
-            "Postgres crashed": (13, both, 1.5, partial(self._down, "postgres", signal.SIGKILL)),
-            "connections cut": (45, _POSTGRES, 0, self._connections_cut),
-            "read-only": (35, _POSTGRES, 2, self._read_only),
+            "Redis frozen": (20, _REDIS, 4, self._redis_frozen),
+            "Redis killed": (15, _REDIS, 1.5, partial(self._down, "redis", signal.SIGKILL)),
+            "Postgres restarted": (10, both, 3, partial(self._down, "postgres", signal.SIGINT)),
+            "Postgres crashed": (10, both, 1.5, partial(self._down, "postgres", signal.SIGKILL)),
+            "connections cut": (25, _POSTGRES, 0, self._connections_cut),
+            "read-only": (25, _POSTGRES, 2, self._read_only),
             "generator down": (30, _GENERATOR, 2, generator.down),
-            GENERATOR_FROZEN: (60, _GENERATOR, 3, generator.frozen),
+            GENERATOR_FROZEN: (65, _GENERATOR, 3, generator.frozen),
             "generator failing": (60, _GENERATOR, 2, generator.failing),
             "client frozen": (25, client, 8, partial(stop_client, with_locks=False)),
-            "client frozen with locks": (35, client, 8, partial(stop_client, with_locks=True)),
+            # Postgres is left alone meanwhile, because most of its faults would free the locks.
+            "client frozen with locks": (30, _POSTGRES, 6, partial(stop_client, with_locks=True)),
         }
-        return kinds | ({DISK_FULL: (35, _POSTGRES, 2, self._disk.full)} if self._disk else {})
+        return kinds | ({DISK_FULL: (25, _POSTGRES, 2, self._disk.full)} if self._disk else {})
 
     @contextmanager
     def _signalled(self, slot: int, number: int) -> Iterator[None]:
