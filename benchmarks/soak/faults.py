@@ -71,7 +71,7 @@ class Faults:
             "child killed": (35, worker, 0, partial(self._child_killed, slot)),
             "worker frozen": (80, worker, 10, lambda: frozen(self._fleet.workers[slot])),
             "slow link": (130, frozenset(["link"]), 4, partial(self._slow, chance.random())),
-            "messages repeated": (180, _REDIS, 0, self._messages_repeated),
+            "messages repeated": (175, _REDIS, 0, self._messages_repeated),
             "Redis flushed": (140, _REDIS, 0, self._redis_flushed),
             "Redis full": (40, _REDIS, 1.5, self._redis_full),
             "Redis frozen": (20, _REDIS, 4, self._redis_frozen),
