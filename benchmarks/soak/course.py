@@ -108,8 +108,8 @@ class Soak:
     def _inflict(self, fault: Fault) -> None:
         with fault.harm():
             self._log(f"{fault.name} ({', '.join(sorted(fault.victims))}), {fault.seconds:.1f} s")
-            self.last_without_work = None if self.watcher.looks[-1].has_work else fault.name
             self._over.wait(fault.seconds)
+            self.last_without_work = None if self.watcher.looks[-1].has_work else fault.name
 
     def _dismiss(self, but: str | None = None) -> None:
         """Have the users submit no more, and wait for their runs to end."""
