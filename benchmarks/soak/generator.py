@@ -38,7 +38,7 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def handle(self) -> None:
-        with suppress(ConnectionError):
+        with suppress(ConnectionError, json.JSONDecodeError):  # A worker died in mid-request.
             super().handle()
 
     def do_GET(self) -> None:
