@@ -1,13 +1,14 @@
 """The cases. Each takes the scale, and yields the lines of its result."""
 
 import math
+import multiprocessing
 import re
 import signal
 import statistics
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -30,7 +31,9 @@ from benchmarks.rig import (
     scratch_rig,
 )
 from benchmarks.scale import REAL_SIZED
+from orchestrator.lab import Lab
 from orchestrator.services import asking
+from orchestrator.settings import Settings
 
 RUNS = 5_000
 ROUND_TRIP = 0.1  # seconds
@@ -42,6 +45,7 @@ FLEET, FLEET_PACE = 40, 50  # workers, and the jobs that each could do in a seco
 # Two such workers do 30 jobs a second.
 PACED = standin.Behaviour(layers=32, heads=32, tokens=250, capacity=3, step_seconds=0.2)
 _PROMPTS = 9
+_ASKERS, _SHARE = 2, 50  # processes that queue asks, and how many each is given at a time
 _STEADY_QUESTIONS = 2_000  # ten minutes of work for the paced workers
 _WINDOW_SECONDS = 15
 _WARMING_SECONDS = 5
@@ -66,12 +70,10 @@ def many_runs(scale: float) -> Iterator[str]:
         large = _flat_out(rig, runs * _PROMPTS // 5)
     yield f"one run of {runs:,} questions: {large:,.0f} jobs/s"
     with scratch_rig(REAL_SIZED) as rig:
-        times = []
-        for number in range(runs):
-            started = time.monotonic()
-            asking.start(rig.lab, asking.Question(question(number), "number"))
-            times.append(1000 * (time.monotonic() - started))
-        first, last = statistics.median(times[:50]), statistics.median(times[-50:])
+        shares = [range(runs)[start : start + _SHARE] for start in range(0, runs, _SHARE)]
+        with ProcessPoolExecutor(_ASKERS, multiprocessing.get_context("spawn")) as pool:
+            times = list(pool.map(partial(_queue_asks, rig.lab.settings), shares))
+        first, last = 1000 * times[0], 1000 * times[-1]
         yield f"queueing an ask: {first:.0f} ms at first, {last:.0f} ms with {runs:,} waiting"
         many = _flat_out(rig, runs * _PROMPTS // 5)
     yield f"{runs:,} runs of one question: {many:,.0f} jobs/s, {many / large:.2f}x the one run's"
@@ -186,6 +188,17 @@ class _Answer:
             return cls("no answer", type(error).__name__, time.monotonic() - started)
         message = response.text if response.is_error else response.reason_phrase
         return cls(str(response.status_code), message, time.monotonic() - started)
+
+
+def _queue_asks(settings: Settings, numbers: range) -> float:
+    """As `POST /api/ask?wait=0` queues them. Returns the median of their times."""
+    lab, times = Lab(settings, print), []
+    with closing(lab.database):
+        for number in numbers:
+            started = time.monotonic()
+            asking.start(lab, asking.Question(question(number), "number"))
+            times.append(time.monotonic() - started)
+    return statistics.median(times)
 
 
 def _ask(http: httpx2.Client, number: int) -> httpx2.Response:
