@@ -161,7 +161,7 @@ def large_fleet(scale: float) -> Iterator[str]:
         jobs = offered * (seconds + _WARMING_SECONDS) + 4 * FLEET * REAL_SIZED.capacity
         rig.add_task(math.ceil(jobs / _BULK_JOBS))
         rig.iapctl("submit", "--task", TASK, "--detach", *BULK)
-        with simulated_workers(rig, FLEET, FLEET_PACE):
+        with simulated_workers(rig, FLEET, FLEET_PACE) as timeouts:
             time.sleep(_WARMING_SECONDS)
             first, used = stored(rig), _postgres_seconds(rig)
             rate = rate_over(rig, math.inf, seconds)
@@ -171,6 +171,7 @@ def large_fleet(scale: float) -> Iterator[str]:
         f"{rate / offered:.2f}x the {offered:,} that they could do"
     )
     yield f"Postgres's processor time: {1000 * used / max(done, 1):.2f} ms a job"
+    yield f"calls that timed out on a lock, start-up included: {len(timeouts)}"
 
 
 @dataclass(frozen=True)
