@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cli.formatting import percent
-from cli.options import RunArgument
+from cli.options import LearnFromOption, RunArgument, split_names
 from cli.output import Format, FormatOption, print_json, print_rows, print_table
 from cli.report import print_reasons
-from cli.signals import LearnFromOption, split_names
 from cli.terminal import open_lab, paragraph, say, write
 from orchestrator import services
 from orchestrator.wording import counted
@@ -17,12 +16,15 @@ if TYPE_CHECKING:
     from orchestrator.services.calibrating import StoredCalibration
 
 app = typer.Typer()
-stored = typer.Typer(help="List and show calibrations.", no_args_is_help=True)
+stored = typer.Typer(help="List and show the stored calibrations.", no_args_is_help=True)
 app.add_typer(stored, name="calibration")
 
 _CURVE = ("threshold", "accuracy", "prompts", "tokens", "seconds", "fitted")
 CurveOption = Annotated[
-    str, typer.Option(metavar="STRATEGY", help="Whose curve of accuracy against cost to show.")
+    str,
+    typer.Option(
+        metavar="STRATEGY", help="Show this strategy's accuracy and cost at a range of thresholds."
+    ),
 ]
 
 
@@ -34,14 +36,18 @@ def calibrate(
         list[str] | None,
         typer.Option(
             metavar="NAME",
-            help="Fit IAP-ss for this score as well as for the paper's; repeat it for more. "
-            "Default: every score that the run has.",
+            help="Fit the threshold of IAP-ss for this score, as well as for the paper's score. "
+            "May be repeated. Default: every score that the run has.",
         ),
     ] = None,
     learn_from: LearnFromOption = None,
     style: FormatOption = Format.table,
 ) -> None:
-    """Fit the threshold, the tuned and the learned strategies on a run, and store them."""
+    """Fit the strategies' parameters on a run, and store them.
+
+    The stored parameters are called a calibration. They include the threshold of IAP-ss and the
+    parameters of the tuned and learned strategies. Use them on other questions with --calibration.
+    """
     made = services.calibrating.calibrate(
         open_lab(), run, name, split_names(score), split_names(learn_from)
     )
@@ -84,7 +90,7 @@ def show(
     curve: CurveOption = "iap-ss",
     style: FormatOption = Format.table,
 ) -> None:
-    """Show what a calibration was fitted on, its parameters, and a threshold's curve."""
+    """Show a calibration's parameters, and what it was fitted on."""
 
     found = services.calibrating.get_calibration(open_lab().database, name)
     with_curves = [one.name for one in found.fitted.strategies if one.curve]
@@ -114,8 +120,9 @@ def _print(found: "StoredCalibration", curve: str, style: Format) -> None:
     if points := next(one.curve for one in strategies if one.name == curve):
         write()
         paragraph(
-            f"The threshold of {curve} against its cost per question. Accuracy is on the fitting "
-            "questions, which flatters it."
+            f"This table gives the accuracy of {curve}, and its cost per question, at a range of "
+            "thresholds. The accuracy is optimistic, because it is measured on the questions that "
+            "were used for fitting."
         )
         print_table(
             (*_CURVE[:-1], ""),

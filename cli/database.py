@@ -10,12 +10,14 @@ from cli.output import Format, FormatOption, print_counts
 from cli.terminal import open_lab, say, write
 from orchestrator import services
 
-app = typer.Typer(help="Manage the database.", no_args_is_help=True)
+app = typer.Typer(
+    help="Upgrade, back up and restore the database, and add readers.", no_args_is_help=True
+)
 
 
 @app.command()
 def upgrade(style: FormatOption = Format.table) -> None:
-    """Create the schema, or bring it up to this release's."""
+    """Create the database's tables, or upgrade them for this release."""
     from orchestrator.store import schema
 
     before, after = schema.upgrade(open_lab().unchecked_database)
@@ -32,11 +34,14 @@ def upgrade(style: FormatOption = Format.table) -> None:
 @app.command()
 def backup(
     file: Annotated[
-        Path | None, typer.Argument(metavar="[FILE]", help="Default: iapctl-DATE-TIME.dump.")
+        Path | None,
+        typer.Argument(metavar="[FILE]", help="The file to write. Default: iapctl-DATE-TIME.dump."),
     ] = None,
-    replace: Annotated[bool, typer.Option("--replace", help="Write over FILE.")] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Overwrite FILE if it exists.")
+    ] = False,
 ) -> None:
-    """Copy the whole database to a file. Workers need not stop."""
+    """Copy the whole database to a file. Workers can keep running."""
     from orchestrator.store.backup import back_up
 
     lab = open_lab()
@@ -47,9 +52,14 @@ def backup(
 
 @app.command()
 def restore(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="From `iapctl db backup`.")],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A file that `iapctl db backup` wrote.")
+    ],
     replace: Annotated[
-        bool, typer.Option("--replace", help="Lose everything that the database holds now.")
+        bool,
+        typer.Option(
+            "--replace", help="Replace everything that the database holds now with the backup."
+        ),
     ] = False,
 ) -> None:
     """Load a backup into an empty database. If it fails, nothing changes."""
@@ -62,13 +72,15 @@ def restore(
 
 @app.command()
 def analyst(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="The Postgres role.")],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The name of the Postgres role.")],
     new_password: Annotated[
         bool, typer.Option("--new-password", help="Replace the role's password.")
     ] = False,
-    remove: Annotated[bool, typer.Option("--remove", help="Take its rights away.")] = False,
+    remove: Annotated[
+        bool, typer.Option("--remove", help="Remove the role's access to this database.")
+    ] = False,
 ) -> None:
-    """Create or update a role that only reads, and print its URL."""
+    """Create or update a read-only Postgres role, and print its URL."""
     lab = open_lab()
     if remove:
         services.administering.dismiss_analyst(lab, name)
@@ -78,6 +90,9 @@ def analyst(
         say(f"{name} can read everything with this IAP_DATABASE_URL, which is not shown again:")
         write(url)
     else:
-        say(f"{name} can read everything. Its password stands; --new-password replaces it.")
+        say(
+            f"{name} can read everything. Its password is unchanged. Give --new-password to "
+            "replace it."
+        )
     if lab.private:
         say("Other users cannot reach private servers. To share results, use a lab's servers.")

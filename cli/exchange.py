@@ -14,7 +14,9 @@ app = typer.Typer()
 @app.command()
 def export(
     run: RunArgument,
-    out: Annotated[Path, typer.Option(metavar="PATH", help="A new or empty folder.")],
+    out: Annotated[
+        Path, typer.Option(metavar="PATH", help="The folder to write to. It must be new or empty.")
+    ],
     no_text: Annotated[
         bool, typer.Option("--no-text", help="Leave out questions, rationales and tokens.")
     ] = False,
@@ -22,11 +24,12 @@ def export(
         bool,
         typer.Option(
             "--pool-heads",
-            help="With --no-text: keep each layer's mean, and no heads or hidden states.",
+            help="Make the export smaller by averaging the flows over each layer's heads, and "
+            "leaving out hidden states. It needs --no-text.",
         ),
     ] = False,
 ) -> None:
-    """Write a run as Parquet, for pandas or for another lab."""
+    """Write a run to a Parquet file, to analyse or share it."""
     from orchestrator.services import exchanging
 
     exchanging.export(open_lab(), run, out, not no_text, pool_heads)
@@ -34,12 +37,20 @@ def export(
 
 @app.command("import")
 def import_(
-    path: Annotated[Path, typer.Argument(metavar="PATH", help="The folder that export wrote.")],
+    path: Annotated[
+        Path, typer.Argument(metavar="PATH", help="A folder that `iapctl export` wrote.")
+    ],
     name: Annotated[
-        str | None, typer.Option(metavar="RUN", help="Default: its name in the export.")
+        str | None,
+        typer.Option(
+            metavar="RUN", help="The name to give the run. Default: its name in the export."
+        ),
     ] = None,
 ) -> None:
-    """Restore an exported run. Importing it again changes nothing."""
+    """Load an exported run into the database.
+
+    Importing the same export again changes nothing.
+    """
     from orchestrator.services import exchanging
 
     exchanging.restore(open_lab(), path, name)

@@ -52,7 +52,9 @@ def _warn_of_repeats(group: typer.Typer) -> None:
 
 
 app = typer.Typer(
-    help="Instance-adaptive chain-of-thought prompting. Start with: iapctl submit --task demo",
+    help="Run instance-adaptive chain-of-thought prompting (IAP): try several prompts on each "
+    "question, and choose among their answers by attention saliency. To begin, run: iapctl submit "
+    "--task demo",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,

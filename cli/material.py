@@ -24,23 +24,37 @@ app.add_typer(own_prompts.app, name="prompt")
 def rescore(
     run: RunArgument,
     labels: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Corrections: a CSV file of id,gold.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="A CSV file of corrected labels, with the columns id and gold."
+        ),
     ] = None,
     task: Annotated[
         str | None,
         typer.Option(
             metavar="NAME[@VERSION]",
-            help="Take gold labels from this version. Default: an own task's current one.",
+            help="Take the gold labels from this version of the task. Default: for a task that "
+            "you added, its current version.",
         ),
     ] = None,
-    name: Annotated[str | None, typer.Option(help="Default: RUN-rescored-N.")] = None,
-    encoding: Annotated[str, typer.Option(help="Of the file of corrections.")] = "utf-8",
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the changes.")] = False,
+    name: Annotated[
+        str | None, typer.Option(help="The name of the new run. Default: RUN-rescored-N.")
+    ] = None,
+    encoding: Annotated[
+        str, typer.Option(help="The text encoding of the file for --labels.")
+    ] = "utf-8",
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show what would change, and store nothing.")
+    ] = False,
     detach: DetachOption = False,
     patience: PatienceOption = PATIENCE,
     style: FormatOption = Format.table,
 ) -> None:
-    """Copy a run under the current answer recogniser and corrected gold labels."""
+    """Grade a run again, and store the result as a new run.
+
+    Use this after you correct gold labels, or after a new release changes how answers are
+    recognised. The old run does not change.
+    """
     from orchestrator.tasks.corrections import read_corrections
 
     corrections = read_corrections(labels, encoding) if labels else None

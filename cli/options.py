@@ -15,28 +15,38 @@ RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="The run's name.
 PatienceOption = Annotated[
     float,
     typer.Option(
-        min=0, metavar="SECONDS", help="How long to wait without a worker or without a server."
+        min=0,
+        metavar="SECONDS",
+        help="Stop waiting after this long with no worker, or with a server that does not answer. "
+        "The jobs stay queued.",
     ),
 ]
-DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Only count the jobs.")]
-DetachOption = Annotated[bool, typer.Option("--detach", help="Do not wait for the jobs.")]
+DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Count the jobs, and store nothing.")]
+DetachOption = Annotated[
+    bool, typer.Option("--detach", help="Return at once, and leave the work to the workers.")
+]
 SkipFailedOption = Annotated[
     bool,
     typer.Option(
-        "--skip-failed", help="Go on past jobs that fail, which count as wrong in a search."
+        "--skip-failed",
+        help="Continue when a job fails. A baseline's search counts that job as a wrong answer.",
     ),
 ]
 
 # Those that choose strategies.
 CalibrationOption = Annotated[
-    str | None, typer.Option(metavar="C", help="Take fitted strategies from this calibration.")
+    str | None,
+    typer.Option(
+        metavar="C",
+        help="Use the fitted parameters that `iapctl calibrate` stored under this name.",
+    ),
 ]
 BaselineOption = Annotated[
     list[str] | None,
     typer.Option(
         metavar="NAME",
-        help="Show this baseline; repeat it for both methods. Default: those of the run's model, "
-        "task and settings.",
+        help="Include this baseline. Repeat the option to name both an OPRO and a Self-Discover "
+        "baseline. Default: the baselines with the run's model, task and settings.",
     ),
 ]
 UntunedOption = Annotated[
@@ -45,11 +55,43 @@ UntunedOption = Annotated[
 ]
 ThresholdOption = Annotated[
     float | None,
-    typer.Option(help="A sequential strategy's threshold, in place of the fitted one."),
+    typer.Option(
+        help="The threshold of a strategy that stops early, such as iap-ss. Default: the fitted "
+        "one."
+    ),
+]
+ScoreOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME",
+        help="Also evaluate IAP-ss and IAP-mv with this score: block-sums, log-odds, "
+        "log-odds-sums, a measure that is a single number, or a score that you added. May be "
+        "repeated.",
+    ),
+]
+LearnFromOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME",
+        help="Use this measure or score as an extra feature of the learned strategies. May be "
+        "repeated. The name none adds no feature. Default: hidden-states, if the run has it.",
+    ),
 ]
 
 Command = Callable[..., None]
 Given = dict[str, Any]  # by field, the values of the flags that were given
+
+
+def split_commas(values: list[str]) -> list[str]:
+    """The items of a repeated option, whose values may each hold several between commas."""
+    return [part.strip() for each in values for part in each.split(",") if part.strip()]
+
+
+def split_names(values: list[str] | None) -> list[str] | None:
+    """The distinct names in an option, or None if it was not given. `none` gives an empty list."""
+    if not values:
+        return None
+    return [name for name in dict.fromkeys(split_commas(values)) if name != "none"]
 
 
 def flags(

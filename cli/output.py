@@ -24,7 +24,7 @@ class Format(StrEnum):
     csv = "csv"
 
 
-FormatOption = Annotated[Format, typer.Option("--format", help="How to print the data.")]
+FormatOption = Annotated[Format, typer.Option("--format", help="The output format.")]
 
 
 def print_json(value: object) -> None:

@@ -19,14 +19,23 @@ app = typer.Typer(help="Add and list prompts, and name sets of them.", no_args_i
 @app.command()
 def add(
     texts: Annotated[
-        list[str] | None, typer.Argument(metavar="[TEXT]...", help="Each prompt, in quotes.")
+        list[str] | None,
+        typer.Argument(metavar="[TEXT]...", help="The text of each prompt, in quotes."),
     ] = None,
-    file: Annotated[Path | None, typer.Option(help="A text file, a prompt on each line.")] = None,
-    group: Annotated[str | None, typer.Option(help="A name that --prompts accepts.")] = None,
-    encoding: Annotated[str, typer.Option(help="Of the file.")] = "utf-8",
+    file: Annotated[
+        Path | None, typer.Option(help="A text file with one prompt on each line.")
+    ] = None,
+    group: Annotated[
+        str | None,
+        typer.Option(help="Put the prompts in this group, so that --prompts can name them all."),
+    ] = None,
+    encoding: Annotated[str, typer.Option(help="The text encoding of the file.")] = "utf-8",
     style: FormatOption = Format.table,
 ) -> None:
-    """Store prompts, and print their ids. A text that is there already keeps its id."""
+    """Add your own prompts, and print their ids.
+
+    A text that is already stored keeps its id.
+    """
     if bool(texts) == bool(file):
         raise IapError("Give either prompts in quotes, or --file with a prompt on each line.")
     for text in texts or ():
@@ -38,7 +47,10 @@ def add(
     print_rows(("id", "group", "text", "new"), rows, style)
     for prompt, _ in added:
         if group and prompt.group != group.lower():
-            say(f"Prompt {prompt.id} stays in {prompt.group}. `iapctl prompt set` names any mix.")
+            say(
+                f"Prompt {prompt.id} stays in {prompt.group}. To name any list of prompts, use "
+                "`iapctl prompt set`."
+            )
     ids = ",".join(str(prompt.id) for prompt, _ in added)
     new_prompts = counted(sum(new for _, new in added), "new prompt")
     say(f"Added {new_prompts}. Use `--prompts {ids}`, or `--prompts paper,{ids}`.")
@@ -47,7 +59,11 @@ def add(
 @app.command("list")
 def list_(
     wanted: Annotated[
-        str | None, typer.Argument(metavar="[PROMPTS]", help="Only these, as --prompts takes them.")
+        str | None,
+        typer.Argument(
+            metavar="[PROMPTS]",
+            help="List only these ids, ranges, groups or sets. Default: all prompts.",
+        ),
     ] = None,
     style: FormatOption = Format.table,
 ) -> None:
@@ -62,9 +78,16 @@ def list_(
 
 @app.command("set")
 def set_(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="What --prompts will call the set.")],
-    wanted: Annotated[str, typer.Argument(metavar="PROMPTS", help="Such as 1,10-11,misleading.")],
+    name: Annotated[
+        str, typer.Argument(metavar="NAME", help="The set's name, which --prompts will accept.")
+    ],
+    wanted: Annotated[
+        str,
+        typer.Argument(
+            metavar="PROMPTS", help="The prompts in the set, such as 1,10-11,misleading."
+        ),
+    ],
 ) -> None:
-    """Name a set of prompts, or change one."""
+    """Give a name to a list of prompts, or change that list."""
     saved = services.own_prompts.save_set(open_lab().database, name, wanted)
     say(f"`--prompts {name}` now means {','.join(map(str, saved.prompt_ids))}.")

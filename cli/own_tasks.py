@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from orchestrator.tasks import Instance
     from orchestrator.tasks.files import Understood
 
-app = typer.Typer(help="Add, list and show tasks.", no_args_is_help=True)
+app = typer.Typer(
+    help="Add, list and show tasks, which are sets of questions.", no_args_is_help=True
+)
 
 _SHOWN = 600  # characters of a sample question
 _SHOWN_ANSWERS = 8
@@ -33,86 +35,163 @@ Texts = list[str] | None
 @app.command()
 def add(
     context: typer.Context,
-    name: Annotated[str, typer.Argument(metavar="NAME", help="What `submit --task` will call it.")],
+    name: Annotated[
+        str,
+        typer.Argument(metavar="NAME", help="The task's name, which `submit --task` will accept."),
+    ],
     file: Annotated[
         str,
         typer.Argument(
             metavar="FILE",
-            help="A CSV, TSV, JSON, JSONL, Parquet or XLSX file, or hf:OWNER/NAME for a "
-            "Hugging Face data set. Add @REVISION to pin one.",
+            help="A CSV, TSV, JSON, JSONL, Parquet or XLSX file, or hf:OWNER/NAME for a Hugging "
+            "Face data set. Add @REVISION to choose a data set's branch, tag or commit.",
         ),
     ],
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only read the file.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show how the file is read, and store nothing.")
+    ] = False,
     sample: Annotated[int, typer.Option(min=0, help="How many questions to show.")] = 3,
     split: Annotated[
         Text,
         typer.Option(
-            help="The split of a file that names none, or the splits to take of a data set."
+            help="For a file with no split column, the name of its one split. For a Hugging Face "
+            "data set, the splits to read, such as train,test."
         ),
     ] = None,
-    config: Annotated[Text, typer.Option(help="The config of a Hugging Face data set.")] = None,
+    config: Annotated[
+        Text, typer.Option(help="Which config of a Hugging Face data set to read.")
+    ] = None,
     skip_bad_rows: Annotated[
         bool, typer.Option("--skip-bad-rows", help="Leave out and list rows that cannot be read.")
     ] = False,
     layout: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Take flags from a saved layout.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Read options from a file that --save-layout wrote."),
     ] = None,
     save_layout: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Save these flags as a TOML file.")
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Save the options that describe the file as TOML, for use with --layout.",
+        ),
     ] = None,
     question_column: Annotated[Text, _column("The column of questions.")] = None,
     question_template: Annotated[
         Text, typer.Option(help="Build each question from columns, as in '{premise} Why?'.")
     ] = None,
-    context_column: Annotated[Text, _column("The passage that precedes each question.")] = None,
+    context_column: Annotated[
+        Text, _column("The column of passages to put before the questions.")
+    ] = None,
     answer_column: Annotated[Text, _column("The column of gold answers.")] = None,
     aliases_column: Annotated[Text, _column("The column of other accepted answers.")] = None,
-    choice_column: Annotated[Texts, _column("All the choices, or repeated for each.")] = None,
-    wrong_column: Annotated[Texts, _column("Wrong answers to offer. May be repeated.")] = None,
-    id_column: Annotated[Text, _column("The column of ids.")] = None,
+    choice_column: Annotated[
+        Texts,
+        _column(
+            "The column that holds all the choices. If each choice has its own column, repeat the "
+            "option for each one, in order."
+        ),
+    ] = None,
+    wrong_column: Annotated[
+        Texts,
+        _column(
+            "A column of wrong answers, which are shuffled with the right one to make the "
+            "choices. May be repeated."
+        ),
+    ] = None,
+    id_column: Annotated[Text, _column("The column of question ids.")] = None,
     subject_column: Annotated[Text, _column("The column of subjects.")] = None,
-    split_column: Annotated[Text, _column("The column of splits.")] = None,
-    kind_column: Annotated[Text, _column("The column of each row's kind.")] = None,
-    metadata_column: Annotated[Texts, _column("Keep it as metadata. May be repeated.")] = None,
-    ignore_column: Annotated[Texts, _column("Leave it out. May be repeated.")] = None,
-    kind: Annotated[Text, typer.Option(help="number, math, choice, yesno, text or mixed.")] = None,
+    split_column: Annotated[Text, _column("The column that names each question's split.")] = None,
+    kind_column: Annotated[
+        Text, _column("The column that gives each question's kind of answer.")
+    ] = None,
+    metadata_column: Annotated[
+        Texts,
+        _column("Store this column as metadata, which the model does not see. May be repeated."),
+    ] = None,
+    ignore_column: Annotated[
+        Texts, _column("Ignore this column, and do not store it. May be repeated.")
+    ] = None,
+    kind: Annotated[
+        Text,
+        typer.Option(
+            help="The kind of answer: number, math, choice, yesno, text, or mixed to decide for "
+            "each row. Default: detected from the answers."
+        ),
+    ] = None,
     match: Annotated[
-        Text, typer.Option(help="How text answers are graded: exact, contains or f1.")
+        Text,
+        typer.Option(help="How text answers are graded: exact, contains or f1. Default: exact."),
     ] = None,
     answers_as: Annotated[
-        Text, typer.Option(help="How answers name a choice: letter, text, from-0 or from-1.")
+        Text,
+        typer.Option(
+            help="How the answer column names a choice: by its letter, by its text, or by its "
+            "position. Give letter, text, from-0 or from-1."
+        ),
     ] = None,
-    decimal_mark: Annotated[Text, typer.Option(help="A point or a comma.")] = None,
+    decimal_mark: Annotated[
+        Text, typer.Option(help="The decimal mark in the answers: a point or a comma.")
+    ] = None,
     answer_separator: Annotated[
-        Text, typer.Option(help="What divides the accepted answers in one cell.")
+        Text, typer.Option(help="The text that separates several accepted answers in one cell.")
     ] = None,
     choice_separator: Annotated[
-        Text, typer.Option(help="What divides the choices in one cell.")
+        Text, typer.Option(help="The text that separates the choices in one cell.")
     ] = None,
     fixed_choice: Annotated[
-        Texts, typer.Option(metavar="TEXT", help="A choice of every question. Repeat it for each.")
+        Texts,
+        typer.Option(
+            metavar="TEXT",
+            help="A choice that every question offers, such as a class name. Repeat the option "
+            "for each choice.",
+        ),
     ] = None,
     shuffle_choices: Annotated[
-        bool, typer.Option("--shuffle-choices", help="Put the choices in a seeded order.")
+        bool,
+        typer.Option(
+            "--shuffle-choices", help="Shuffle each question's choices, in a reproducible order."
+        ),
     ] = False,
     shuffle_seed: Annotated[
-        int | None, typer.Option(help="Shuffle with this seed instead of 0.")
+        int | None, typer.Option(help="The random seed for shuffling the choices. Default: 0.")
     ] = None,
     file_format: Annotated[
-        Text, typer.Option(help="The format, if the extension is wrong.")
+        Text,
+        typer.Option(
+            help="The file's format: csv, tsv, json, jsonl, parquet or xlsx. Default: taken from "
+            "its extension."
+        ),
     ] = None,
-    encoding: Annotated[Text, typer.Option(help="Such as cp1252. The default is utf-8.")] = None,
-    delimiter: Annotated[Text, typer.Option(help="One character, or the word tab.")] = None,
+    encoding: Annotated[
+        Text, typer.Option(help="The file's text encoding, such as cp1252. Default: utf-8.")
+    ] = None,
+    delimiter: Annotated[
+        Text,
+        typer.Option(
+            help="The character between the cells of a CSV file, or the word tab. Default: "
+            "detected."
+        ),
+    ] = None,
     no_quoting: Annotated[
-        bool, typer.Option("--no-quoting", help="Quotes are plain text.")
+        bool,
+        typer.Option(
+            "--no-quoting", help="Treat quotation marks in a CSV or TSV file as ordinary text."
+        ),
     ] = False,
     no_header: Annotated[
-        bool, typer.Option("--no-header", help="Columns are named 1, 2 and so on.")
+        bool,
+        typer.Option(
+            "--no-header",
+            help="Read the first row as data. The columns are then named 1, 2 and so on.",
+        ),
     ] = False,
     sheet: Annotated[Text, typer.Option(help="The worksheet to read from an XLSX file.")] = None,
     style: FormatOption = Format.table,
 ) -> None:
-    """Store a file or a data set of questions as a task, and show how it was read."""
+    """Add your own questions as a task, and show how they were read.
+
+    Columns with common names, such as question and answer, are recognised without any option.
+    """
     from orchestrator.tasks import Instance
     from orchestrator.tasks.files import FileOptions, layouts
 
@@ -157,11 +236,11 @@ def add(
 @app.command("list")
 def list_(
     old_versions: Annotated[
-        bool, typer.Option("--all", help="Also versions that are not current.")
+        bool, typer.Option("--all", help="Also list the older versions of each task.")
     ] = False,
     style: FormatOption = Format.table,
 ) -> None:
-    """List the built-in tasks and the lab's own, a row for each split."""
+    """List the built-in tasks and your own, with a row for each split."""
     listed = services.own_tasks.list_tasks(open_lab().database, old_versions)
     if style is not Format.table:
         print_records(services.own_tasks.Listed, listed, style)
@@ -179,18 +258,29 @@ def list_(
 
 @app.command()
 def show(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="A built-in task, or your own.")],
-    split: Annotated[Text, typer.Option(help="The task's split. Default: its usual one.")] = None,
+    name: Annotated[
+        str,
+        typer.Argument(
+            metavar="NAME", help="The name of a built-in task, or of one that you added."
+        ),
+    ],
+    split: Annotated[
+        Text,
+        typer.Option(help="The split of the task. Default: the one that `iapctl task list` marks."),
+    ] = None,
     style: FormatOption = Format.table,
 ) -> None:
-    """List a task's questions as the model sees them, with their ids and gold answers."""
+    """List a task's questions, with their ids and gold answers.
+
+    Each question is printed as the model will see it.
+    """
     instances = services.own_tasks.find_split(open_lab(), name, split).instances
     rows = ((one.id, one.question, one.gold) for one in instances)
     print_rows(("id", "question", "gold"), rows, style)
 
 
 def _print_reading(read: "Understood", default_split: str) -> None:
-    details = [f"divided by {read.delimiter!r}"] * bool(read.delimiter)
+    details = [f"separated by {read.delimiter!r}"] * bool(read.delimiter)
     details += [f"sheet {read.sheet!r}"] * bool(read.sheet)
     splits = (
         f"{name} {count:,}" + " (default)" * (name == default_split)

@@ -6,8 +6,7 @@ from typing import Annotated
 
 import typer
 
-from cli.options import BaselineOption, CalibrationOption, RunArgument
-from cli.signals import ScoreOption, split_names
+from cli.options import BaselineOption, CalibrationOption, RunArgument, ScoreOption, split_names
 from cli.terminal import open_lab, say, write
 from orchestrator import services
 

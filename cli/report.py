@@ -118,7 +118,7 @@ def _print_tables(report: "Report", details: bool, by: bool) -> None:
     if report.questions:
         _print_strategies(report)
     elif report.complete and report.stored:
-        paragraph(f"`iapctl select {report.run}` gives the chosen answers all the same.")
+        paragraph(f"`iapctl select {report.run}` still gives the chosen answers.")
     if report.jobs and not report.stored:
         paragraph(f"Of the rows, {percent(report.jobs[0].unparsed)} have no answer.")
     elif report.jobs:
@@ -132,7 +132,7 @@ def _print_tables(report: "Report", details: bool, by: bool) -> None:
         _print_details(report)
     elif report.questions and not (report.live or report.baseline):
         command = f"`iapctl report {report.run} --details`" if report.stored else "--details"
-        paragraph(f"{command} adds tests, costs, AUROCs and groups.")
+        paragraph(f"{command} adds p-values, costs, AUROCs and prompt groups.")
     if details or by:
         _print_subjects(report)
 
@@ -157,9 +157,12 @@ def _print_strategies(report: "Report") -> None:
     write()
     legend = "Brackets are 95% intervals."
     if any(one.tokens is not None for one in graded):
-        legend += " Tokens are those generated for a question."
+        legend += " The column tokens is the mean number generated for a question."
     if any(one.vs_vote for one in graded):
-        legend += " Differences are in points; * marks p < 0.05 after correction."
+        legend += (
+            " Differences are in percentage points. A * marks p < 0.05 after correction for the "
+            "number of comparisons."
+        )
     if any(one.f1 is not None for one in graded):
         legend += " An answer is right if its token F1 is 50% or more."
     paragraph(legend)
@@ -167,8 +170,9 @@ def _print_strategies(report: "Report") -> None:
         print_reasons((one.name, one.reason) for one in report.strategies)
     if report.hindsight:
         paragraph(
-            f"In hindsight, which flatters it, the best prompt was {report.hindsight.prompt_id}, "
-            f"with {percent(report.hindsight.accuracy)}."
+            f"In hindsight, the best prompt was {report.hindsight.prompt_id}, with "
+            f"{percent(report.hindsight.accuracy)}. That figure is optimistic, because the prompt "
+            "was chosen on these same questions."
         )
     if report.power_note:
         paragraph(report.power_note)
@@ -192,7 +196,7 @@ def _print_details(report: "Report") -> None:
         ],
     )
     _section(
-        "What flows add: each learned strategy minus its twin without them",
+        "What flows add: each learned strategy minus the same strategy without flows",
         ("strategy", "points", "won/lost", "p"),
         [
             (s.name, difference(s.vs_no_flows), *test(s.vs_no_flows))

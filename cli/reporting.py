@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cli.options import BaselineOption, UntunedOption
+from cli.options import BaselineOption, LearnFromOption, ScoreOption, UntunedOption, split_names
 from cli.output import Format
 from cli.report import print_reports
 from cli.selection import AnswerKind
-from cli.signals import LearnFromOption, ScoreOption, split_names
 from cli.terminal import open_lab, say, write
 from orchestrator import services
 from orchestrator.errors import IapError
@@ -32,10 +31,26 @@ class ReportFormat(StrEnum):
 
 StyleOption = Annotated[
     ReportFormat,
-    typer.Option("--format", help="markdown and latex give one table, with a column for each."),
+    typer.Option(
+        "--format",
+        help="The output format. markdown and latex give one table for a paper, with a column for "
+        "each task.",
+    ),
 ]
 DetailsOption = Annotated[
-    bool, typer.Option("--details", help="Add tests, AUROCs, prompt groups and subjects.")
+    bool,
+    typer.Option(
+        "--details",
+        help="Add tables of p-values, costs, each score's AUROC, and accuracy by prompt group and "
+        "by subject.",
+    ),
+]
+ByOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="COLUMN",
+        help="Add a table of accuracy for each value of this column of the questions' file.",
+    ),
 ]
 RowOption = Annotated[
     list[str] | None,
@@ -43,24 +58,30 @@ RowOption = Annotated[
         "--row",
         "--rows",
         metavar="NAME[=LABEL]",
-        help="In markdown and latex, show only this strategy, under this label. Repeat it for "
-        "more rows. The name `prompts` stands for every single prompt.",
+        help="With --format markdown or latex, show only this strategy, under an optional label. "
+        "Repeat the option for more rows. The name `prompts` stands for every single prompt.",
     ),
 ]
 PromptTextOption = Annotated[
-    bool, typer.Option("--prompt-text", help="In markdown and latex, show prompts by their text.")
+    bool,
+    typer.Option(
+        "--prompt-text", help="With --format markdown or latex, label each prompt with its text."
+    ),
 ]
 
 
 @app.command()
 def report(
-    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="One run's name, or more.")],
+    runs: Annotated[
+        list[str], typer.Argument(metavar="RUN...", help="The names of one or more runs.")
+    ],
     calibration: Annotated[
         list[str] | None,
         typer.Option(
             metavar="[RUN=]C",
-            help="Take fitted strategies from this calibration. Repeat it as RUN=C to give each "
-            "run its own.",
+            help="Use the fitted parameters that `iapctl calibrate` stored under the name C. "
+            "Repeat the option as RUN=C to give each run its own. Default: fit them on the run, "
+            "by cross-validation.",
         ),
     ] = None,
     untuned: UntunedOption = False,
@@ -68,17 +89,16 @@ def report(
     score: ScoreOption = None,
     learn_from: LearnFromOption = None,
     details: DetailsOption = False,
-    by: Annotated[
-        str | None,
-        typer.Option(metavar="COLUMN", help="Add the accuracy for each value of this column."),
-    ] = None,
+    by: ByOption = None,
     style: StyleOption = ReportFormat.table,
     row: RowOption = None,
     prompt_text: PromptTextOption = False,
 ) -> None:
-    """Compare the strategies on a run, or on several.
+    """Compare the accuracy and cost of every strategy on a run.
 
-    Runs that differ only in a seed also get their mean and standard deviation.
+    A strategy is a way to choose one answer for each question, such as IAP-mv or a majority vote.
+    If you name several runs that differ only in a seed, the report adds their mean and standard
+    deviation.
     """
     _check_style(style, by, row, prompt_text)
     made = services.comparing.reports(
@@ -98,35 +118,40 @@ def evaluate(
         list[Path],
         typer.Argument(
             metavar="FILE...",
-            help="A table with the columns question, answer and gold, and prompt or sample or "
-            "both.",
+            help="One or more tables, each with the columns question, answer and gold, and prompt "
+            "or sample or both.",
         ),
     ],
     score: Annotated[
         list[str] | None,
         typer.Option(
             metavar="COLUMN",
-            help="A column to use as a score; repeat it for more, or give none. Default: every "
-            "column of numbers that has no other meaning.",
+            help="A column to use as a score. May be repeated. The name none uses no column. "
+            "Default: every numeric column that has no other meaning.",
         ),
     ] = None,
     kind: Annotated[
         AnswerKind | None,
-        typer.Option(help="Read the answers as this kind. Default: compare them as text."),
+        typer.Option(
+            help="Grade the answers as values of this kind. Default: compare them as text."
+        ),
     ] = None,
-    seed: Annotated[int, typer.Option(min=0, help="The seed of cross-fitting.")] = 0,
+    seed: Annotated[
+        int,
+        typer.Option(min=0, help="The random seed that chooses the folds for cross-validation."),
+    ] = 0,
     untuned: UntunedOption = False,
-    encoding: Annotated[str, typer.Option(help="The encoding of the files.")] = "utf-8",
+    encoding: Annotated[str, typer.Option(help="The text encoding of the files.")] = "utf-8",
     details: DetailsOption = False,
-    by: Annotated[
-        str | None,
-        typer.Option(metavar="COLUMN", help="Add the accuracy for each value of this column."),
-    ] = None,
+    by: ByOption = None,
     style: StyleOption = ReportFormat.table,
     row: RowOption = None,
     prompt_text: PromptTextOption = False,
 ) -> None:
-    """Give the report for a table of answers from anywhere. It needs no servers and no model."""
+    """Print the report for answers that another program produced.
+
+    This command needs no servers and no model, and it stores nothing.
+    """
     from orchestrator.services import evaluating
 
     _check_style(style, by, row, prompt_text)
@@ -149,9 +174,14 @@ def _check_style(
     style: ReportFormat, by: str | None, rows: list[str] | None, prompt_text: bool
 ) -> None:
     if by is not None and style not in (ReportFormat.table, ReportFormat.json):
-        raise IapError(f"--format {style} has no place for --by. Use --format table or json.")
+        raise IapError(
+            f"--format {style} cannot show the table that --by adds. Use --format table or json."
+        )
     if (rows or prompt_text) and style not in (ReportFormat.markdown, ReportFormat.latex):
-        raise IapError("--row and --prompt-text shape a table. Add --format latex or markdown.")
+        raise IapError(
+            "--row and --prompt-text apply only to a table for a paper. Add --format latex or "
+            "markdown."
+        )
 
 
 def _print(

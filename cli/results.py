@@ -25,14 +25,17 @@ def show(
     run: RunArgument,
     instance: Annotated[
         str | None,
-        typer.Argument(metavar="[INSTANCE]", help="An id, or its start. Leave out to list them."),
+        typer.Argument(
+            metavar="[INSTANCE]",
+            help="A question's id, or the start of it. Leave it out to list the run's questions.",
+        ),
     ] = None,
     unparsed: Annotated[
         bool, typer.Option("--unparsed", help="List the jobs with no recognised answer.")
     ] = False,
     style: FormatOption = Format.table,
 ) -> None:
-    """Show one question: each prompt's rationale, answer and flows."""
+    """Show each prompt's rationale, answer and flows for one question."""
     from orchestrator.store import results
 
     if unparsed and instance is not None:

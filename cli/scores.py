@@ -14,7 +14,9 @@ from orchestrator.errors import IapError
 from orchestrator.wording import counted
 
 app = typer.Typer()
-commands = typer.Typer(help="Add your own scores of a run's jobs.", no_args_is_help=True)
+commands = typer.Typer(
+    help="Add, list and delete your own scores for a run's jobs.", no_args_is_help=True
+)
 app.add_typer(commands, name="scores")
 
 NameArgument = Annotated[str, typer.Argument(metavar="NAME", help="The score's name.")]
@@ -30,18 +32,24 @@ def add(
     ] = None,
     sql: Annotated[
         str | None,
-        typer.Option(metavar="QUERY", help="Take the rows from this query, which may only read."),
+        typer.Option(
+            metavar="QUERY", help="Take the rows from this read-only SQL query, instead of a file."
+        ),
     ] = None,
     replace: Annotated[
-        bool, typer.Option("--replace", help="Replace the run's score of this name.")
+        bool,
+        typer.Option(
+            "--replace", help="Replace the score if the run already has one of this name."
+        ),
     ] = False,
-    encoding: Annotated[str, typer.Option(help="The encoding of the file.")] = "utf-8",
+    encoding: Annotated[str, typer.Option(help="The text encoding of the file.")] = "utf-8",
     style: FormatOption = Format.table,
 ) -> None:
-    """Store a score from a table with the columns instance_id, prompt_id and value.
+    """Add your own score to a run, from a file or a query.
 
-    A higher value is better. A job whose value is empty has no score, and cannot be chosen by it.
-    A run with several samples of each prompt also needs the column sample.
+    The table needs the columns instance_id, prompt_id and value. A run with several samples of each
+    prompt also needs the column sample. A higher value is better. A job whose value is empty has no
+    score, and cannot be chosen by it.
     """
     if file is not None and sql is None:
         database = open_lab().database
@@ -63,7 +71,10 @@ def add(
 
 @commands.command("list")
 def list_(run: RunArgument, style: FormatOption = Format.table) -> None:
-    """List the scores that were added to a run. `missing` counts answered jobs with no value."""
+    """List the scores that were added to a run.
+
+    The column `missing` counts the jobs that have an answer but no value.
+    """
     found = services.scores.list_scores(open_lab().database, run)
     if found or style is not Format.table:
         print_records(services.scores.StoredScore, found, style)

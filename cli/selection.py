@@ -15,15 +15,16 @@ from cli.options import (
     Given,
     PatienceOption,
     RunArgument,
+    ScoreOption,
     ThresholdOption,
     UntunedOption,
     flags,
+    split_names,
 )
 from cli.output import Format, FormatOption, print_json, print_records, print_rows, print_table
 from cli.progress import watch
 from cli.report import PAIRED, print_reasons
 from cli.results import print_output
-from cli.signals import ScoreOption, split_names
 from cli.terminal import open_lab, paragraph, say, write
 from orchestrator import services
 from orchestrator.candidates import Candidate
@@ -53,28 +54,49 @@ class AnswerKind(StrEnum):
 def select(
     run: RunArgument,
     strategy: Annotated[
-        str | None, typer.Option(help="A name from the report. Default: iap-mv.")
+        str | None,
+        typer.Option(help="The strategy that chooses, by its name in the report. Default: iap-mv."),
     ] = None,
     calibration: CalibrationOption = None,
     score: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="The score for iap-mv or iap-ss. Default: the paper's."),
+        typer.Option(
+            metavar="NAME",
+            help="The score by which iap-mv or iap-ss ranks the answers. Default: the paper's "
+            "score.",
+        ),
     ] = None,
     lambdas: Annotated[
         str | None,
         typer.Option(
-            "--lambdas", "--lambda", help="For i_qp, i_qr and i_pr, such as 0.5,0.25,0.25."
+            "--lambdas",
+            "--lambda",
+            help="The weights of the flows i_qp, i_qr and i_pr in the score, such as "
+            "0.5,0.25,0.25.",
         ),
     ] = None,
-    layers: Annotated[str | None, typer.Option(help="From 0, such as 0-7,12.")] = None,
-    heads: Annotated[
-        str | None, typer.Option(help="Such as 0-3 in each layer, or 2.5,3.1 as LAYER.HEAD.")
+    layers: Annotated[
+        str | None,
+        typer.Option(help="The layers that the score uses, counted from 0, such as 0-7,12."),
     ] = None,
-    k: Annotated[int | None, typer.Option("--k", "-k", help="How many prompts vote.")] = None,
+    heads: Annotated[
+        str | None,
+        typer.Option(
+            help="The heads that the score uses. 0-3 means those heads in each layer, and 2.5,3.1 "
+            "means two heads written as LAYER.HEAD."
+        ),
+    ] = None,
+    k: Annotated[
+        int | None,
+        typer.Option("--k", "-k", help="How many of the top-scoring prompts vote in iap-mv."),
+    ] = None,
     threshold: ThresholdOption = None,
     style: FormatOption = Format.table,
 ) -> None:
-    """Choose a prompt for each question, say why, and store it in the view `selections`."""
+    """Choose an answer for each question of a run, and say why.
+
+    The choices are stored in the SQL view `selections`.
+    """
     from orchestrator.selection import Overrides
     from orchestrator.store.selections import StoredChoice
 
@@ -107,16 +129,17 @@ def compare(
         list[str] | None,
         typer.Option(
             metavar="S,T",
-            help="Pair this strategy of the first run with that of the second, such as "
+            help="Compare strategy S of the first run with strategy T of the second, as in "
             "iap-mv,self-consistency. May be repeated.",
         ),
     ] = None,
     style: FormatOption = Format.table,
 ) -> None:
-    """Pair two runs on the questions that they share, strategy by strategy.
+    """Compare two runs on the questions that they share.
 
-    A baseline is paired with each strategy of the other run. If only one run has several
-    samples, its self-consistency is paired with the other's vote and iap-mv.
+    Each strategy is compared with the same strategy in the other run. A baseline is compared with
+    every strategy of the other run. If only one run has several samples, its self-consistency is
+    compared with the other run's vote and iap-mv.
     """
     paired = services.comparing.compare(
         open_lab().database, first, second, not untuned, pair or (), split_names(score) or ()
@@ -143,8 +166,9 @@ def compare(
     paragraph(
         f"The runs share {counted(paired.questions, 'labelled question')}; {paired.only_first:,} "
         f"more are only in {first}, and {paired.only_second:,} only in {second}. Differences are "
-        f"{second} minus {first}, in points, with 95% intervals and corrected exact McNemar p. "
-        "Tokens are those that each generates for a question."
+        f"{second} minus {first}, in percentage points, with 95% intervals. The p-values are from "
+        "exact McNemar tests, corrected for the number of comparisons. The last column gives the "
+        "tokens that each run generates for a question."
     )
     write()
     rows = [
@@ -162,30 +186,56 @@ def compare(
 @app.command()
 @flags("given", JobSettings)
 def ask(
-    question: Annotated[str, typer.Argument(metavar="QUESTION")],
+    question: Annotated[str, typer.Argument(metavar="QUESTION", help="The question, in quotes.")],
     *,
     kind: Annotated[
         AnswerKind | None,
-        typer.Option(help="Of the answer. Default: choice if there are choices, else text."),
+        typer.Option(
+            help="The kind of answer. Default: choice if you give --choice, and otherwise text."
+        ),
     ] = None,
     choice: Annotated[
-        list[str] | None, typer.Option(help="One of the choices. Give it once for each.")
+        list[str] | None,
+        typer.Option(help="One of the question's choices. Repeat the option for each."),
     ] = None,
-    strategy: Annotated[str, typer.Option(help="A name from the report.")] = "iap-mv",
+    strategy: Annotated[
+        str, typer.Option(help="The strategy that chooses, by its name in the report.")
+    ] = "iap-mv",
     calibration: Annotated[
         str | None,
-        typer.Option(metavar="C", help="For a fitted strategy. It sets the defaults below too."),
+        typer.Option(
+            metavar="C",
+            help="The calibration that holds the fitted parameters of --strategy. It also "
+            "supplies the model, the prompts and the settings, unless you give them.",
+        ),
     ] = None,
     threshold: ThresholdOption = None,
-    model: Annotated[str | None, typer.Option(help="Default: IAP_MODEL.")] = None,
-    prompts: Annotated[str | None, typer.Option(help="Prompt ids. Default: 1-9.")] = None,
-    samples: Annotated[int | None, typer.Option(help="As for submit.")] = None,
+    model: Annotated[
+        str | None,
+        typer.Option(help="The model, as a Hugging Face id or a folder. Default: IAP_MODEL."),
+    ] = None,
+    prompts: Annotated[
+        str | None,
+        typer.Option(help="The prompts to run, as ids, ranges, groups or sets. Default: 1-9."),
+    ] = None,
+    samples: Annotated[
+        int | None, typer.Option(help="How many rationales to sample for each prompt. Default: 1.")
+    ] = None,
     given: Given,
-    dtype: Annotated[str | None, typer.Option(help="As for submit.")] = None,
+    dtype: Annotated[
+        str | None,
+        typer.Option(
+            help="The model's precision: bfloat16, float16, float32 or nf4. The default is the "
+            "same as for `submit`."
+        ),
+    ] = None,
     patience: PatienceOption = PATIENCE,
     style: FormatOption = Format.table,
 ) -> None:
-    """Answer a new question through the workers, ahead of batch work."""
+    """Answer one new question with IAP or another strategy.
+
+    The workers take the question before the jobs of ordinary runs.
+    """
     from orchestrator.store.results import PromptResult
 
     lab = open_lab()

@@ -16,15 +16,24 @@ app = typer.Typer()
 @app.command()
 def sql(
     query: Annotated[
-        str | None, typer.Argument(metavar="[QUERY]", help="Default: standard input.")
+        str | None,
+        typer.Argument(
+            metavar="[QUERY]", help="The query, in quotes. Default: read it from standard input."
+        ),
     ] = None,
-    file: Annotated[Path | None, typer.Option("--file", "-f", help="Read it from here.")] = None,
+    file: Annotated[
+        Path | None, typer.Option("--file", "-f", help="Read the query from this file.")
+    ] = None,
     schema: Annotated[
-        bool, typer.Option("--schema", help="Describe the views and functions instead.")
+        bool, typer.Option("--schema", help="Describe the views and functions, and run no query.")
     ] = False,
     style: FormatOption = Format.table,
 ) -> None:
-    """Run one query that only reads. Start from the views results and head_flows."""
+    """Run a read-only SQL query on the stored results.
+
+    The view `results` has a row for each finished job of each run, and `head_flows` has the flows
+    of each attention head.
+    """
     from orchestrator.store import readonly
 
     if schema:

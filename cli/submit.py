@@ -30,24 +30,32 @@ def submit(
     *,
     task: Annotated[
         list[str],
-        typer.Option(help="Such as csqa, or demo. Several, as in svamp,csqa, make a run each."),
+        typer.Option(
+            help="The set of questions to run, such as demo or csqa. `iapctl task list` shows "
+            "them all. Give several, as in svamp,csqa, to make a run for each."
+        ),
     ],
     model: Annotated[
         list[str] | None,
-        typer.Option(help="A hub id or a folder; repeat it for more. Default: IAP_MODEL."),
+        typer.Option(
+            help="The model, as a Hugging Face id or a folder. Repeat the option to make a run "
+            "for each model. Default: IAP_MODEL."
+        ),
     ] = None,
     seed: Annotated[
         list[str] | None,
         typer.Option(
             metavar="N",
-            help="The seed of --limit, and of cross-fitting. Several, as in 0,1,2, make a run "
-            "each. Default: 0.",
+            help="The random seed that chooses the questions for --limit, and the folds for "
+            "cross-validation. Give several, as in 0,1,2, to make a run for each. Default: 0.",
         ),
     ] = None,
     sample_seed: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="N", help="The seed of the sampled tokens. Several make a run each. Default: 0."
+            metavar="N",
+            help="The random seed for sampling tokens. Give several to make a run for each. "
+            "Default: 0.",
         ),
     ] = None,
     given: options.Given,
@@ -55,21 +63,31 @@ def submit(
         Path | None,
         typer.Option(
             metavar="FILE",
-            help="Run these questions, in this order: a file with an id on each line, or a table "
-            "with a column instance_id.",
+            help="Run only the questions that this file lists, in its order. It has an id on each "
+            "line, or is a table with a column instance_id.",
         ),
     ] = None,
     rationales: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Measure these rationales, instead of writing new ones."),
+        typer.Option(
+            metavar="FILE",
+            help="Grade and measure the rationales in this table instead of generating new ones. "
+            "It has the columns instance_id, prompt_id and text.",
+        ),
     ] = None,
-    encoding: Annotated[str, typer.Option(help="The encoding of those files.")] = "utf-8",
+    encoding: Annotated[
+        str, typer.Option(help="The text encoding of the files for --instances and --rationales.")
+    ] = "utf-8",
     dry_run: options.DryRunOption = False,
     detach: options.DetachOption = False,
     patience: options.PatienceOption = options.PATIENCE,
     style: FormatOption = Format.table,
 ) -> None:
-    """Run a task with each prompt, and print the report."""
+    """Run a task's questions with each prompt, and print the report.
+
+    Each pair of a question and a prompt is one job. Jobs that already have a stored result are
+    reused. After Ctrl-C the workers carry on, and `iapctl wait RUN` shows the progress again.
+    """
     lab = open_lab()
     seeds = _numbers(seed, "--seed"), _numbers(sample_seed, "--sample-seed")
     supplied = None
@@ -77,7 +95,8 @@ def submit(
         supplied = services.rationale_files.read_rationales(rationales, encoding)
     ids = None if instances is None else services.listing.read_instances(instances, encoding)
     spec = RunSpec("", rationales=supplied, instances=ids, **given)
-    plans = services.planning.plan_runs(lab, spec, _listed(task), model or [None], *seeds)
+    tasks = options.split_commas(task)
+    plans = services.planning.plan_runs(lab, spec, tasks, model or [None], *seeds)
     for plan in plans:
         services.submitting.check_name_is_free(lab.database, plan)
     for notice in dict.fromkeys(notice for plan in plans for notice in plan.notices):
@@ -101,10 +120,6 @@ def submit(
     raise typer.Exit(0 if all(whole) else 1)
 
 
-def _listed(values: list[str]) -> list[str]:
-    return [part.strip() for each in values for part in each.split(",") if part.strip()]
-
-
 def _numbers(values: list[str] | None, flag: str) -> list[int]:
     try:
         return [int(part) for each in values or () for part in each.split(",")]
@@ -119,7 +134,10 @@ def _store(lab: "Lab", plan: "Plan") -> dict[str, Any]:
     say(f"{verb} run {name}: {_describe(plan)}.")
     say(_describe_reuse(submission.reuse))
     if plan.live:
-        say(f"Those are the first prompt's. {plan.live.strategy} adds others as it needs them.")
+        say(
+            f"These jobs are for the first prompt only. {plan.live.strategy} adds more for the "
+            "questions that need them."
+        )
     return _counts(name, plan, submission.reuse)
 
 

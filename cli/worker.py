@@ -16,34 +16,46 @@ app = typer.Typer()
 def worker(
     model: Annotated[
         list[str] | None,
-        typer.Option(help="A hub id or a folder to serve; may be repeated. Default: IAP_MODEL."),
+        typer.Option(
+            help="A model to serve, as a Hugging Face id or a folder. May be repeated. Default: "
+            "IAP_MODEL."
+        ),
     ] = None,
     device: Annotated[
-        str, typer.Option(help="auto, cpu, cuda:N, or spread (one model over all cards).")
+        str,
+        typer.Option(
+            help="Where to run the model: auto, cpu, cuda:N, or spread to divide its layers among "
+            "all GPUs."
+        ),
     ] = "auto",
     per_gpu: Annotated[
-        bool, typer.Option("--per-gpu", help="Start and supervise a worker for each visible card.")
+        bool, typer.Option("--per-gpu", help="Start and supervise a worker for each visible GPU.")
     ] = False,
     memory_gb: Annotated[
         float | None,
         typer.Option(
             min=0.01,
-            help="Memory to use beyond the weights. Default: IAP_MEMORY_GB, or what is free.",
+            help="The gigabytes of memory to use in addition to the model's weights. Default: "
+            "IAP_MEMORY_GB, or the free memory.",
         ),
     ] = None,
     trust_remote_code: Annotated[
-        bool, typer.Option("--trust-remote-code", help="Run code that comes with these models.")
+        bool,
+        typer.Option(
+            "--trust-remote-code",
+            help="Allow these models to run Python code from their own repositories.",
+        ),
     ] = False,
     generator_url: Annotated[
         str | None,
         typer.Option(
-            help="A vLLM, SGLang or llama.cpp server, for runs with --generator server. "
-            "Default: IAP_GENERATOR_URL."
+            help="The URL of a vLLM, SGLang or llama.cpp server, for runs with --generator "
+            "server. Default: IAP_GENERATOR_URL."
         ),
     ] = None,
     loader: Annotated[str | None, typer.Option(hidden=True)] = None,
 ) -> None:
-    """Join this machine to the lab, and work until stopped."""
+    """Start a worker, which runs queued jobs until it is stopped."""
     check_not_hidden("workers")
 
     from workers import cards, supervisor
@@ -61,8 +73,8 @@ def worker(
         return
     if device != "auto":
         raise IapError(
-            "--per-gpu chooses each worker's device. Leave out --device, and choose among the "
-            "cards with CUDA_VISIBLE_DEVICES."
+            "--per-gpu chooses each worker's device. Leave out --device, and choose the GPUs with "
+            "CUDA_VISIBLE_DEVICES."
         )
     visible = cards.visible()
     checked(lab, options)

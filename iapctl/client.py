@@ -1,4 +1,4 @@
-"""A lab as one object, for notebooks."""
+"""The client, through which Python code uses the database and the workers."""
 
 import sys
 from collections import deque
@@ -35,9 +35,10 @@ from orchestrator.store.results import QuestionResults
 
 
 def connect(notify: Callable[[str], None] | None = None) -> "Client":
-    """The lab that the `IAP_*` settings name, or this machine's private one.
+    """Return a client for the servers that the `IAP_*` settings name.
 
-    `notify` gets lines of progress, which otherwise go to standard error.
+    With no settings, the client uses this machine's private servers, and starts them when it needs
+    them. Notices go to standard error, unless you give a function `notify` to receive each line.
     """
     return Client(Lab(load_settings(), notify or _say))
 
@@ -47,9 +48,9 @@ def _say(line: str) -> None:
 
 
 class Client(Material, Notebook, Operation, Selecting, Studies):
-    """Each method does what an `iapctl` command does, and raises `IapError` for bad input.
+    """A connection to the database and the workers. Get one from `iapctl.connect()`.
 
-    The methods here start and follow one run. The base classes have the other topics.
+    Each method does what an `iapctl` command does, and raises `IapError` for bad input.
     """
 
     def __init__(self, lab: Lab) -> None:
@@ -57,32 +58,44 @@ class Client(Material, Notebook, Operation, Selecting, Studies):
 
     @accepts(RunSpec)
     def submit(self, task: str, **options: Any) -> Submitted:
-        """Queue a run, and return at once. `rationales` may be a path or a data frame."""
+        """Queue a run of a task's questions with each prompt, and return at once.
+
+        The options are those of `iapctl submit`. `rationales` may be a path or a data frame, and
+        `instances` may be a list of ids or a `Path`. Call `wait` to wait for the results.
+        """
         return submitting.launch(self.lab, spec_of(task, options))
 
     def runs(self) -> list[RunStatus]:
-        """Newest first."""
+        """Return the state and progress of every run, newest first."""
         return read_status(self.lab.database).runs
 
     def status(self, run: str) -> RunStatus:
+        """Return the state and progress of one run."""
         return managing.status_of(self.lab.database, run)
 
     def wait(self, run: str, patience: float = PATIENCE) -> RunStatus:
-        """Until the run stops. It gives up after `patience` seconds with no worker or server."""
+        """Wait until a run ends, and return its status.
+
+        It also returns if the run has failed or been stopped, so check `state`. It gives up after
+        `patience` seconds with no worker or no server.
+        """
         return deque(follow(self.lab, run, patience), maxlen=1)[0].runs[0]
 
     def cancel(self, run: str) -> RunStatus:
+        """Stop a run. Its results are kept, and `retry` continues it."""
         return managing.set_state(self.lab.database, run, "cancelled")
 
     def retry(self, run: str) -> RunStatus:
+        """Queue a run's failed and cancelled jobs again, and return at once."""
         managing.retry(self.lab.database, run)
         return managing.set_going(self.lab, run)
 
     def measure(self, run: str, measures: Names) -> RunStatus:
-        """Queue more measures of a run's stored rationales, and return at once."""
+        """Queue more measures for a run's stored rationales, and return at once."""
         return managing.measure(self.lab, run, measures)
 
     def show(self, run: str, instance: str) -> QuestionResults:
+        """Return each prompt's rationale, answer and flows for the question `instance`."""
         return showing.question(self.lab.database, run, instance)
 
     def baseline(
@@ -96,8 +109,13 @@ class Client(Material, Notebook, Operation, Selecting, Studies):
         patience: float = PATIENCE,
         **options: Any,
     ) -> RunStatus:
-        """Search, and wait for the baseline's run. `options` are `submit`'s, from `model` to
-        `priority`. After an interruption, the same call carries on."""
+        """Search for one prompt for the whole task, run the task with it, and wait.
+
+        `method` is `iapctl.Opro()` or `iapctl.SelfDiscover()`. `proposer` is the model that writes
+        the prompt, and `train_split` is the split that the search uses. The other options are those
+        of `submit`, except the ones about prompts, sampling, measures and live runs. After an
+        interruption, the same call continues the search.
+        """
         spec = RunSpec(task, **options)
         plan = plan_baseline(self.lab, method, spec, proposer, train_split, skip_failed)
         self.lab.broker.check()
@@ -105,12 +123,15 @@ class Client(Material, Notebook, Operation, Selecting, Studies):
         return deque(drive(self.lab, plan, name, patience), maxlen=1)[0].runs[0]
 
     def baselines(self) -> list[Baseline]:
-        """Newest first."""
+        """Return the baselines, newest first."""
         return searching.list_baselines(self.lab.database)
 
     @accepts(Question)
     def ask(self, question: str, *, patience: float = PATIENCE, **options: Any) -> Reply:
-        """Wait for the answer to a new question."""
+        """Answer one new question through the workers, and wait for the reply.
+
+        The options are those of `iapctl ask`. Check the reply's `state`, because its run can fail.
+        """
         name, notices = asking.start(self.lab, Question(question, **options))
         self.wait(name, patience)
         return asking.reply(self.lab.database, name, notices)

@@ -16,10 +16,11 @@ Own = TypeVar("Own", bound=type[Rule])
 
 @dataclass_transform(frozen_default=True)
 def strategy(name: str, reads: str | Collection[str] = ()) -> Callable[[Own], Own]:
-    """Register a subclass of `Rule` as the strategy `name`, and make it a frozen dataclass.
+    """Return a decorator that registers a subclass of `Rule` as the strategy `name`.
 
-    `reads` are the measures and scores that it needs. Its annotated attributes are its parameters,
-    which a class method `fit` may set from labelled questions. docs/extending.md has an example.
+    `reads` names the measures and scores that the strategy needs. The class becomes a frozen
+    dataclass. Its annotated attributes are its parameters, which a class method `fit` may set from
+    labelled questions. docs/extending.md has an example.
     """
     if not (isinstance(name, str) and re.fullmatch(r"\w[\w.+-]{0,99}", name)):
         raise IapError(

@@ -36,7 +36,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ScoredPrompt:
-    """The paper's flows over all layers and heads, and their mean. None without an answer."""
+    """One prompt's rationale and answer, with the paper's three flows and their mean, `score`.
+
+    The flows are averaged over all layers and heads. They are None if there is no answer.
+    """
 
     prompt_id: int
     prompt: str
@@ -52,6 +55,8 @@ class ScoredPrompt:
 
 @dataclass(frozen=True)
 class Scored:
+    """The chosen answer to a question, the reason for the choice, and every prompt's result."""
+
     answer: str | None
     prompt_id: int | None
     why: str
@@ -60,7 +65,11 @@ class Scored:
 
 
 class LocalModel:
-    """A model that stays loaded. `model` is a hub id or a folder, by default IAP_MODEL."""
+    """A model that is loaded in this process, and needs no servers.
+
+    `model` is a Hugging Face id or a folder, and its default is `IAP_MODEL`. `dtype` is as for
+    `iapctl submit`, and `device` is as for `iapctl worker`.
+    """
 
     def __init__(
         self,
@@ -99,8 +108,11 @@ class LocalModel:
         samples: int | None = None,
         **settings: Any,
     ) -> Scored:
-        """Run every prompt, and choose. `prompts` are texts, numbered from 1; by default the
-        paper's. A calibration brings its own prompts and settings."""
+        """Run every prompt on a question, and choose an answer by `strategy`.
+
+        `prompts` is a list of texts, which are numbered from 1. The default is the paper's nine. A
+        `calibration`, from `Client.calibration`, supplies its own prompts and settings.
+        """
         if isinstance(calibration, str):
             raise IapError(
                 f"A model in this process has no database to find {calibration!r} in. Give "
@@ -173,7 +185,11 @@ def score(
     samples: int = 1,
     **settings: Any,
 ) -> Scored:
-    """IAP-mv on one question. The last model stays loaded; `LocalModel` has more options."""
+    """Answer one question by IAP-mv, with a model in this process. Nothing is stored.
+
+    The most recently used model stays loaded for the next call. Use `LocalModel` to choose the
+    device, the dtype or another strategy.
+    """
     return _loaded(fspath(model or load_settings().model)).score(
         question, kind=kind, choices=choices, prompts=prompts, samples=samples, **settings
     )

@@ -32,11 +32,11 @@ class Material:
     lab: Lab
 
     def tasks(self, *, old_versions: bool = False) -> list[Listed]:
-        """The built-in tasks and then the lab's own, with an item for each split."""
+        """List the built-in tasks and then your own, with an item for each split."""
         return own_tasks.list_tasks(self.lab.database, old_versions)
 
     def task(self, name: str, split: str | None = None) -> list[Instance]:
-        """A task's questions as the model sees them. `name` may be `NAME@VERSION`."""
+        """Return a task's questions as the model sees them. `name` may be `NAME@VERSION`."""
         return list(own_tasks.find_split(self.lab, name, split).instances)
 
     @accepts(FileOptions)  # type: ignore[arg-type]  # It reads only a dataclass's fields.
@@ -52,9 +52,10 @@ class Material:
         sample: int = 3,
         **options: Any,
     ) -> TaskReading:
-        """Store a file, `hf:OWNER/NAME`, a data frame or a list of dictionaries as a task.
+        """Add your own questions as a task, and return how they were read.
 
-        `options` are the flags of `iapctl task add`, such as `answer_column="label"`.
+        `source` is a path, `hf:OWNER/NAME`, a data frame or a list of dictionaries. The other
+        options are those of `iapctl task add`, such as `answer_column="label"`.
         """
         added = own_tasks.add_source(
             self.lab,
@@ -71,7 +72,7 @@ class Material:
         return added
 
     def prompts(self, wanted: Prompts | None = None) -> list[ListedPrompt]:
-        """All of the lab's prompts, or those with the `wanted` ids, groups or sets."""
+        """List all prompts, or only those with the `wanted` ids, groups or sets."""
         named = None if wanted is None else own_prompts.as_wanted(wanted)
         return own_prompts.list_prompts(self.lab.database, named)
 
@@ -83,7 +84,10 @@ class Material:
         group: str | None = None,
         encoding: str = "utf-8",
     ) -> list[AddedPrompt]:
-        """Store prompts, or the lines of a `file`. A text that is there already keeps its id."""
+        """Add prompts, from `texts` or from the lines of a `file`, and return their ids.
+
+        A text that is already stored keeps its id.
+        """
         given = [] if isinstance(texts, PathLike) else listed(texts)
         if bool(given) == bool(file) or not all(isinstance(one, str) for one in given):
             raise IapError("Give either the prompts' texts, or file= with a prompt on each line.")
@@ -91,11 +95,11 @@ class Material:
         return own_prompts.add_texts(self.lab.database, given, group)
 
     def prompt_sets(self) -> list[PromptSet]:
-        """The built-in sets of prompts, and then the lab's own."""
+        """List the built-in sets of prompts, and then your own."""
         return own_prompts.describe_sets(self.lab.database)
 
     def set_prompts(self, name: str, prompts: Prompts) -> PromptSet:
-        """Name a set of prompts, or change one. Runs keep the prompts that they had."""
+        """Give a name to a list of prompts, or change that list. Existing runs do not change."""
         return own_prompts.save_set(self.lab.database, name, own_prompts.as_wanted(prompts))
 
     def rescore(
@@ -110,10 +114,11 @@ class Material:
         wait: bool = True,
         patience: float = PATIENCE,
     ) -> Rescored:
-        """Copy a run under the current answer recogniser and corrected gold labels.
+        """Grade a run again, and store the result as a new run.
 
-        `labels` is a CSV file of id,gold, or a dictionary from ids to labels. A label of None
-        takes the gold answer away.
+        It uses the installed answer recogniser and any corrected gold labels. `labels` is a CSV
+        file with the columns id and gold, or a dictionary from ids to labels. A label of None
+        removes the gold answer.
         """
         plan = rescoring.plan_rescore(self.lab, run, task, _corrections(labels, encoding))
         new = None if dry_run else rescoring.start_rescore(self.lab, plan, name)

@@ -37,18 +37,18 @@ class Figure:
 
     @property
     def note(self) -> str:
-        """The line under the drawing, which says what was counted."""
+        """The line under the figure, which says what was counted."""
         return self._record.note
 
     @cached_property
     def data(self) -> "DataFrame":
-        """The numbers that it shows, with the columns of its CSV file."""
+        """The numbers that the figure shows, with the same columns as its CSV file."""
         from pandas import DataFrame
 
         return DataFrame(self._record.columns)
 
     def save(self, file: Location) -> Path:
-        """Write it in the format that the name ends with: png, pdf, svg or csv."""
+        """Write the figure in the format that the file's name ends with: png, pdf, svg or csv."""
         path = path_of(file)
         ending = plotting.check_format(path.suffix.lower().removeprefix("."))
         plotting.save(path.parent, {path.name: self._kind.file(self._record, ending)})
@@ -62,40 +62,44 @@ class Notebook:
     lab: Lab
 
     def results(self, run: str, columns: Sequence[str] | None = None) -> "DataFrame":
-        """A row for each finished job of a run, in the run's order.
+        """Return a data frame with a row for each finished job of a run, in the run's order.
 
         It has the columns of the view `results`, and one for each measure that is a single number.
-        Naming only the `columns` that you need is faster.
+        It is faster to name only the `columns` that you need.
         """
         from orchestrator.services import frames
 
         return frames.results(self.lab.database, run, columns)
 
     def flows(self, run: str, *, by: Level | None = None, log_odds: bool = False) -> "DataArray":
-        """A run's flows, with the dimensions instance, prompt, sample, layer, head and flow.
+        """Return a run's flows as an xarray `DataArray`.
 
-        They are the paper's flows unless `log_odds` is true, and NaN where a job has none.
-        `by="layer"` averages over heads, and `by="job"` over layers too. A run that was imported
-        with its heads pooled has no dimension head.
+        Its dimensions are instance, prompt, sample, layer, head and flow. The values are the
+        paper's flows unless `log_odds` is true, and NaN where a job has none. `by="layer"` averages
+        over heads, and `by="job"` over layers too. A run that was imported with its heads pooled
+        has no dimension head.
         """
         return flow_reading.labelled(self.lab.database, run, by, log_odds)
 
     def sql(self, query: str) -> "DataFrame":
-        """Run one query that only reads. Other threads must not use iapctl meanwhile."""
+        """Run one read-only query, and return its rows as a data frame.
+
+        Other threads must not use iapctl while the query runs.
+        """
         from orchestrator.services import frames
 
         return frames.query(self.lab.database, query)
 
     def schema(self) -> str:
-        """A description of the views and functions that `sql` can use, as Markdown."""
+        """Describe the views and functions that `sql` can use, as Markdown."""
         return schema_reference(self.lab.database)
 
     def questions(self, run: str) -> list[QuestionSummary]:
-        """A run's questions, each with how many of its jobs are finished and right."""
+        """List a run's questions, each with how many of its jobs are finished and right."""
         return showing.questions(self.lab.database, run)[0]
 
     def unparsed(self, run: str) -> list[UnparsedJob]:
-        """The jobs in whose text no answer was recognised."""
+        """List the jobs in whose text no answer was recognised."""
         return showing.unparsed(self.lab.database, run)
 
     @accepts(PlotOptions)  # type: ignore[arg-type]  # It reads only a dataclass's fields.
@@ -108,9 +112,10 @@ class Notebook:
         formats: str | Iterable[str] = (),
         **options: Any,
     ) -> Plotted:
-        """Write a run's figures to the folder `out`: by default all of them, as PNG, PDF and CSV.
+        """Write a run's figures to the folder `out`.
 
-        The result lists the `files`, and gives the reason for each figure that was `skipped`.
+        By default it writes every figure as PNG and PDF, with its data as CSV. The result lists the
+        `files`, and gives the reason for each figure that was `skipped`.
         """
         made = plotting.plot_run(
             self.lab, run, path_of(out), listed(figures), listed(formats), _plot_options(options)
@@ -121,7 +126,7 @@ class Notebook:
 
     @accepts(PlotOptions)  # type: ignore[arg-type]
     def figure(self, run: str, name: str, *, log_odds: bool = False, **options: Any) -> Figure:
-        """One figure with its data, such as accuracy, time or layers. No file is written."""
+        """Return one figure with its data, such as accuracy, time or layers. No file is written."""
         kind = figure_kind(name)
         record = plotting.record_of(self.lab, run, kind, log_odds, _plot_options(options))
         return Figure(run, kind.name, kind, record)

@@ -32,10 +32,14 @@ class Selecting:
         scores: Names = (),
         learn_from: Names | None = None,
     ) -> Report:
-        """Compare the strategies on a run. Without a `calibration`, they are cross-validated.
+        """Compare the accuracy and cost of every strategy on a run.
+
+        Fitted strategies take their parameters from the `calibration`, or are cross-validated if
+        there is none. `tuned=False` skips the tuned and learned strategies, which is much quicker.
+        `by` names a column of the task's file by which to break down the accuracy.
 
         Each of the `scores` adds the rows iap-ss:NAME and iap-mv:NAME. `learn_from` names the
-        measures and scores that the learned strategies get, in place of the usual ones.
+        measures and scores that the learned strategies use as extra features.
         """
         named = listed(scores), _if_given(learn_from)
         return comparing.report(self.lab.database, run, calibration, tuned, baselines, by, *named)
@@ -51,9 +55,10 @@ class Selecting:
         scores: Names = (),
         learn_from: Names | None = None,
     ) -> list[Report]:
-        """A report for each run, ready for `iapctl.latex`. `calibration` may map runs to their own.
+        """Return a report for each run, ready for `iapctl.latex` or `iapctl.markdown`.
 
-        Runs that differ only in a seed also get their mean and standard deviation.
+        `calibration` may be a dictionary that gives each run its own. Runs that differ only in a
+        seed also get their mean and standard deviation.
         """
         others = tuned, baselines, by, listed(scores), _if_given(learn_from)
         return comparing.reports(self.lab.database, listed(runs), calibration, *others)
@@ -61,22 +66,29 @@ class Selecting:
     def compare(
         self, first: str, second: str, *, tuned: bool = True, pairs: Names = (), scores: Names = ()
     ) -> PairedRuns:
-        """Pair two runs on the questions that they share. Differences are second minus first."""
+        """Compare two runs on the questions that they share, strategy by strategy.
+
+        Differences are the second run's accuracy minus the first's. Each of the `pairs`, written as
+        "S,T", compares strategy S of the first run with strategy T of the second.
+        """
         database = self.lab.database
         return comparing.compare(database, first, second, tuned, listed(pairs), listed(scores))
 
     def calibrate(
         self, run: str, name: str, *, scores: Names | None = None, learn_from: Names | None = None
     ) -> StoredCalibration:
-        """Fit every fitted strategy on a run. By default IAP-ss is fitted for all of its scores."""
+        """Fit the strategies' parameters on a run, and store them as the calibration `name`.
+
+        By default, IAP-ss gets a threshold for each of the run's scores.
+        """
         return calibrating.calibrate(self.lab, run, name, _if_given(scores), _if_given(learn_from))
 
     def calibrations(self) -> list[CalibrationInfo]:
-        """Newest first."""
+        """List the stored calibrations, newest first."""
         return calibrating.list_calibrations(self.lab.database)
 
     def calibration(self, name: str) -> StoredCalibration:
-        """A calibration with its fitted parameters and curves."""
+        """Return a calibration, with its fitted parameters and its curves of accuracy and cost."""
         return calibrating.get_calibration(self.lab.database, name)
 
     def select(
@@ -88,7 +100,10 @@ class Selecting:
         overrides: Overrides | None = None,
         score: str | None = None,
     ) -> Selected:
-        """Choose an answer for each question, and store the choices. The default is iap-mv."""
+        """Choose an answer for each question of a run, and store the choices.
+
+        The default strategy is iap-mv. `overrides` sets its parameters by hand.
+        """
         return selecting.select(self.lab.database, run, strategy, calibration, overrides, score)
 
     def add_score(
@@ -101,10 +116,10 @@ class Selecting:
         replace: bool = False,
         encoding: str = "utf-8",
     ) -> StoredScore:
-        """Store your own score with a run, from a data frame, a file's path or an `sql` query.
+        """Add your own score to a run, from a data frame, a file's path or an `sql` query.
 
-        The columns are instance_id, prompt_id, value and, for a run with samples, sample.
-        A higher value is better.
+        The table needs the columns instance_id, prompt_id and value. A run with several samples of
+        each prompt also needs the column sample. A higher value is better.
         """
         database = self.lab.database
         if values is not None and sql is None:
@@ -114,10 +129,11 @@ class Selecting:
         raise IapError("Give the score's values or an sql query, and not both.")
 
     def scores(self, run: str) -> list[StoredScore]:
-        """The scores that users have added to a run."""
+        """List the scores that were added to a run."""
         return scores.list_scores(self.lab.database, run)
 
     def delete_score(self, run: str, name: str) -> None:
+        """Remove a score from a run."""
         scores.delete(self.lab.database, run, name)
 
 

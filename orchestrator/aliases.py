@@ -66,6 +66,7 @@ tasks.texts               prompts.texts
 cli.claims_table          reporting.typesetting
 cli.experiment_files      services.experiment.writing
 cli.paper_table           reporting.tables reporting.typesetting
+cli.signals               cli.options
 workers.engine.decoder    workers.engine.generators.decoder
 workers.engine.decoding   workers.engine.generators.decoding
 workers.engine.drafts     workers.engine.cpu.drafts

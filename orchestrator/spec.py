@@ -35,35 +35,45 @@ class JobSettings(Options):
     )
     layout: str | None = option(
         None,
-        "Where the prompt goes. Default: reply if the model has a chat template, else plain.",
+        "Where the prompt goes: at the start of the model's reply, in the user's message, or in "
+        "plain text with no chat template. Default: reply if the model has a chat template, and "
+        "otherwise plain.",
         among=("reply", "user", "plain"),
     )
     system: str | None = option(
         None, "A system message for the model.", usual="", longest=MAX_PROMPT
     )
     trigger: str | None = option(
-        None, "What follows a rationale that states no answer.", usual="", longest=MAX_TRIGGER
+        None,
+        "The text that is appended to ask for the answer, if a rationale states none. Default: "
+        "'Therefore, the answer is', adapted to the kind of answer.",
+        usual="",
+        longest=MAX_TRIGGER,
     )
     answer: str | None = option(
         None,
-        "Which explicit answer counts. With last, the model is left to finish.",
+        "Which explicit answer counts. With first, generation stops at that answer. With last, "
+        "the model writes to the end.",
         usual="first",
         among=("first", "last"),
     )
     thinking: str | None = option(
-        None, "Whether the model thinks first, if its template has the switch.", among=("on", "off")
+        None,
+        "Turn a reasoning model's thinking on or off, if its chat template allows that.",
+        among=("on", "off"),
     )
     temperature: float | None = option(
         None, "Sample at this temperature. Default: 0, which is greedy.", usual=0, within=(0, 100)
     )
     top_p: float | None = option(
         None,
-        "Sample only from the likeliest tokens that have this probability together.",
+        "Sample only from the most likely tokens whose probabilities add up to this value "
+        "(nucleus sampling).",
         usual=1,
         within=(0, 1),
     )
     sample_seed: int | None = option(
-        None, "The seed of the sampled tokens. Default: 0.", usual=0, within=(0, 2**63 - 1)
+        None, "The random seed for sampling tokens. Default: 0.", usual=0, within=(0, 2**63 - 1)
     )
     generator: str | None = option(
         None,
@@ -99,20 +109,29 @@ class JobSettings(Options):
 class RunSettings(JobSettings):
     """The settings that all the runs of an experiment have in common."""
 
-    seed: int = option(0, "The seed of --limit, and of cross-fitting.", within=(0, 2**63 - 1))
+    seed: int = option(
+        0,
+        "The random seed that chooses the questions for --limit, and the folds for "
+        "cross-validation.",
+        within=(0, 2**63 - 1),
+    )
     prompts: Names = option(  # noqa: RUF009
-        DEFAULT_PROMPTS, "Prompt ids, groups or sets, such as 1,2,9."
+        DEFAULT_PROMPTS,
+        "The prompts to run, as ids, ranges, groups or sets, such as 1,2,7-9. `iapctl prompt "
+        "list` shows them.",
     )
     samples: int = option(
         Usual(1), "How many rationales to sample for each prompt.", within=(1, MOST_SAMPLES)
     )
     measures: Names = option(  # noqa: RUF009
-        "flows", "What to measure of each rationale: names, or none."
+        "flows",
+        "What to measure for each rationale, as names between commas, such as flows,p-true. Give "
+        "none to measure nothing.",
     )
     dtype: str | None = option(
         None,
-        "The model's precision; nf4 has 4-bit weights. Default: bfloat16 in a lab; on one machine, "
-        "what is fast there.",
+        "The model's precision. nf4 quantises the weights to 4 bits. Default: bfloat16 on a lab's "
+        "shared servers, and otherwise the type that is fastest on this machine.",
         among=("bfloat16", "float16", "float32", "nf4"),
     )
 
@@ -132,18 +151,28 @@ class RunSpec(RunSettings):
     """One run. With a strategy it is live: a question gets its next prompt only if it needs it."""
 
     task: str = field(kw_only=False)
-    model: str | None = option(None, "A hub id or a folder. Default: IAP_MODEL.")
-    split: str | None = option(None, "The task's split. Default: its usual one.")
-    limit: int | None = option(None, "Take a sample of questions. A larger one contains a smaller.")
+    model: str | None = option(
+        None, "The model, as a Hugging Face id or a folder. Default: IAP_MODEL."
+    )
+    split: str | None = option(
+        None, "The split of the task. Default: the one that `iapctl task list` marks."
+    )
+    limit: int | None = option(
+        None,
+        "Run a random sample of this many questions. With the same seed, a larger sample contains "
+        "a smaller one. Default: every question.",
+    )
     strategy: str | None = option(
-        None, "A sequential strategy, such as iap-ss: run a prompt only if a question needs it."
+        None,
+        "Make a live run, in which a question gets its next prompt only if this strategy needs "
+        "it. Name a strategy that stops early, such as early-vote or iap-ss.",
     )
     calibration: str | None = option(
         None,
-        "The calibration that has the fitted --strategy. The run takes its model, prompts and "
-        "settings from it, unless you give them.",
+        "The calibration that holds the fitted parameters of --strategy. The run takes its model, "
+        "prompts and settings from it, unless you give them.",
     )
-    threshold: float | None = option(None, "A threshold to use in place of the fitted one.")
+    threshold: float | None = option(None, "The threshold of --strategy. Default: the fitted one.")
     name: str | None = option(None, "The run's name. Default: TASK-N.")
     priority: int = option(
         0, "Among your own runs, a higher one goes first.", within=(-1_000_000, 1_000_000)
@@ -162,7 +191,9 @@ class RunSpec(RunSettings):
             raise BadSetting("samples", _NEEDS_TEMPERATURE)
         if self.instances is not None:
             if self.limit is not None:
-                raise BadSetting("instances", "names the questions, so leave out the limit.")
+                raise BadSetting(
+                    "instances", "already says which questions to run, so leave out the limit."
+                )
             object.__setattr__(self, "instances", distinct_ids("instances", self.instances))
 
 

@@ -38,11 +38,11 @@ def check_device(device: str) -> None:
     if not known:
         raise IapError(f"There is no --device {device!r}. Use auto, cpu, cuda:N or spread.")
     if device not in ("auto", "cpu") and int(known[1] or 0) >= (count := len(visible())):
-        raise IapError(f"There is no --device {device}. The last card here is cuda:{count - 1}.")
+        raise IapError(f"There is no --device {device}. The last GPU here is cuda:{count - 1}.")
 
 
 def _no_card(reason: str) -> IapError:
     return IapError(
         f"No GPU is visible: {reason}. Check the driver, or leave out --per-gpu and --device to "
-        "run one worker on what there is."
+        "run one worker on the CPU."
     )

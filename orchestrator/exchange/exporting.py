@@ -68,7 +68,8 @@ def export_run(
         run = runs.get_run(connection, name)
         if run.kind == "search":
             raise IapError(
-                f"Run {name!r} is a stage of a search. Export the baseline once it ends."
+                f"Run {name!r} is a stage of a search that is still going on. Export the baseline "
+                "once it ends."
             )
         if has_text and not exports.has_text(connection, run):
             raise IapError(f"Run {name!r} was imported without text. Export it with --no-text.")

@@ -272,8 +272,8 @@ class _Restoring:
             known = {prompt.id: prompt.text for prompt in catalogue.list_prompts(self._connection)}
             if list(map(known.get, given["prompt_ids"])) != given["prompts"]:
                 raise IapError(
-                    f"The run followed calibration {given['name']!r}, whose prompts have other ids "
-                    "in this lab. Nothing was imported. Ask for a run without --strategy."
+                    f"The live run used calibration {given['name']!r}, whose prompts have other "
+                    "ids in this lab. Nothing was imported. Ask for a run without --strategy."
                 )
             model_id = catalogue.add_model(self._connection, Model(**given["model"]))
             calibration = live_exchange.adopt_calibration(self._connection, given, model_id)

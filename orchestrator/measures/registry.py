@@ -15,39 +15,47 @@ MEASURES: dict[str, type["Measure"]] = {}
 
 
 class Reading(Protocol):
-    """What a measurer offers of one trace. It holds no gold answer."""
+    """What a measure can read of one job. It never holds the gold answer.
+
+    In the shapes, V is the vocabulary's size, L the number of layers, H the number of heads in a
+    layer, D the hidden size and T the number of tokens.
+    """
 
     @property
-    def trace(self) -> Trace: ...
+    def trace(self) -> Trace:
+        """The job's token ids, the positions of its parts, and its answer step."""
 
     @property
     def logits(self) -> Values:
-        """[V], at the answer step. They come from the packed pass, and so cost nothing more."""
+        """The logits at the answer step, with shape [V]. They need no extra forward pass."""
 
     @property
     def states(self) -> Values:
-        """[L + 1, D]: the hidden states that predict the answer's token, embeddings first."""
+        """The hidden states that predict the answer's token, embeddings first: [L + 1, D]."""
 
     @property
     def certainties(self) -> Values:
-        """[T]: KL(uniform ‖ p) at each token of the rationale, ending with the answer's."""
+        """KL(uniform ‖ p) at each token of the rationale, ending with the answer's token: [T]."""
 
     @property
     def rationale_flows(self) -> Values:
-        """[L, H, 3]: the flows under the mean cross-entropy of those same tokens."""
+        """The flows for the mean cross-entropy of all the rationale's tokens: [L, H, 3]."""
 
     def after(self, text: str) -> Values:
-        """[V]: the logits of the token that would follow the whole output and then this text."""
+        """Return the logits [V] of the token that would follow the output and then `text`."""
 
     def encode(self, text: str) -> list[int]:
-        """The token ids of text that continues a sequence."""
+        """Return the token ids of text that continues a sequence."""
 
     def forward(self, tokens: Sequence[int]) -> tuple[Values, Values]:
         """Run the model once more, and return its logits [T, V] and hidden states [L + 1, T, D]."""
 
 
 class Measure:
-    """A value that is measured for each answered job. Defining a subclass registers it."""
+    """A value that a worker computes for each job that has an answer.
+
+    Defining a subclass registers it. Give the subclass a `name` and a method `take`.
+    """
 
     name: ClassVar[str]
     version: ClassVar[int] = 1  # Raise it when the values change, beyond rounding.
@@ -60,12 +68,12 @@ class Measure:
         register(MEASURES, cls.name, cls, "measure")
 
     def take(self, reading: Reading) -> ArrayLike:
-        """The job's value. It must be finite, and have the same shape for every job of a model."""
+        """Return the job's value. It must be finite, and have one shape for all jobs of a model."""
         raise NotImplementedError(f"The measure {self.name} must define `take`.")
 
     @staticmethod
     def as_features(values: NDArray[np.floating]) -> NDArray[np.floating]:
-        """From many jobs' values [N, P, ...], what the learned selectors should be given."""
+        """Transform many jobs' values [N, P, ...] into features for the learned strategies."""
         return values
 
 

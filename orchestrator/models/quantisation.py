@@ -24,7 +24,7 @@ def objection(config: Mapping[str, Any], dtype: str | None = None) -> str | None
     method = method_of(config)
     if method not in (None, BITSANDBYTES, *WIDENED):
         return (
-            f"is quantised with {method}, whose results can depend on the card or the batch. Give "
+            f"is quantised with {method}, whose results can depend on the GPU or the batch. Give "
             f"the unquantised model, with --dtype {NF4} if it does not fit."
         )
     if method in WIDENED and dtype == NF4:

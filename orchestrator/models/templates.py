@@ -93,11 +93,13 @@ def objection_to(thinking: str, template: str, layout: str) -> str | None:
         return f"needs a chat template that works, and this model's does not: {error}"
     if on == off and not off[1].strip():
         always = " Its template always opens a think block." * _thinks(on[0])
-        return f"has no effect, because this model's chat template has no switch.{always}"
+        return (
+            f"has no effect, because this model's chat template has no switch for thinking.{always}"
+        )
     if thinking == "on" and layout == "reply" and not thought_of(template):
         return (
-            "on cannot open a think block, because this model's chat template has no marks of "
-            "thinking that iapctl knows. With --layout user, the model opens the block itself."
+            "on cannot open a think block, because this model's chat template has no thinking "
+            "markers that iapctl knows. With --layout user, the model opens the block itself."
         )
     return None
 

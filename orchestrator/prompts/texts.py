@@ -43,7 +43,9 @@ def read_small_file(path: Path, encoding: str | None) -> str:
             f"Cannot read {path} as {encoding} text: {error}. Save it as UTF-8{remedy}."
         ) from None
     if len(text) > _MAX_FILE:
-        raise IapError(f"{path} is past the limit of {_MAX_FILE:,} characters. Divide it.")
+        raise IapError(
+            f"{path} is over the limit of {_MAX_FILE:,} characters. Split it into smaller files."
+        )
     return text.removeprefix("\ufeff")
 
 

@@ -13,7 +13,7 @@ def older_recogniser(connection: Connection, run: Run) -> list[str]:
     version = rescoring.oldest_recogniser(connection, run.id) or RECOGNISER_VERSION
     if version >= RECOGNISER_VERSION:
         return []
-    remedy = "It has no text to read again."
+    remedy = "The run has no stored text, so they cannot be read again."
     if exports.has_text(connection, run):
         remedy = f"`iapctl rescore {run.name}` reads them again."
     return [
@@ -30,7 +30,8 @@ def written_elsewhere(connection: Connection, run: Run) -> list[str]:
         copy = " with a quantised or slightly changed copy of the model" if one.quantised else ""
         notices.append(
             f"{source} {counted(one.jobs, 'job')} of run {run.name}{copy}. Of their tokens, "
-            f"{one.likeliest:.0%} are the likeliest under the run's model, and the shortfall is "
-            f"{one.shortfall:.3f}. Their seconds leave out the time to write them."
+            f"{one.likeliest:.0%} are the likeliest under the run's model. The shortfall, which "
+            "is the mean log-probability that they lose against the likeliest tokens, is "
+            f"{one.shortfall:.3f}. Their times do not include generation."
         )
     return notices

@@ -70,8 +70,8 @@ class Report(Evaluation):
         pair = f"of {self.headline} over {self.control}"
         if self.detectable_gain:
             return (
-                f"A run of this size can detect a gain {pair} of "
-                f"{100 * self.detectable_gain:.1f} points or more, four times in five."
+                f"A run of this size can detect a gain {pair} of {100 * self.detectable_gain:.1f} "
+                "points or more, with 80% power."
             )
         room = 100 * ((oracle.accuracy or 0) - (control.accuracy or 0))
         return (
@@ -105,8 +105,9 @@ def report(
         origins = [*older_recogniser(connection, run), *elsewhere]
         if baselines and (own or live):
             raise IapError(
-                f"Run {name!r} is {'a baseline' if own else 'live'}, so its report shows no other. "
-                f"Leave out --baseline{', and use `iapctl compare`' * bool(own)}."
+                f"Run {name!r} is {'a baseline' if own else 'live'}, so its report cannot include "
+                "another baseline. Leave out "
+                f"--baseline{', and use `iapctl compare`' * bool(own)}."
             )
         if own and calibration is not None:
             raise IapError(
@@ -207,7 +208,10 @@ def unfinished(run: Run, complete: int) -> list[str]:
 def trained_on(graded: GradedGrid) -> list[str]:
     """A notice, if the run needs one."""
     count = int(graded.trained_on.sum())
-    notice = f"Left out, as a search found one of the prompts on them: {count:,} of the questions."
+    notice = (
+        f"The accuracies leave out {count:,} of the questions, because a baseline's search used "
+        "them to find one of the prompts."
+    )
     return [notice] if count else []
 
 
@@ -224,7 +228,7 @@ def _prompts_unknown_to(info: CalibrationInfo, run: Run) -> list[str]:
     extra = ",".join(str(one) for one in run.prompt_ids if one not in info.prompt_ids)
     notice = (
         f"Calibration {info.name} lacks the prompts {extra}. best-prompt and the other fitted "
-        "strategies do without them, while vote, confidence and iap-mv use them, so comparing the "
+        "strategies do not use them, while vote, confidence and iap-mv use them, so comparing the "
         "two kinds is unfair. Calibrate on the run's prompts."
     )
     return [notice] if extra else []

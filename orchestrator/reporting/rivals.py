@@ -85,7 +85,10 @@ def find_rivals(
         notices = [f"Baseline {own.name} differs from this run in its {', '.join(differing)}."]
         notices *= bool(differing)
         if len(graded.grid) < own.instances:
-            notices.append(f"Baseline {own.name} is unfinished, so its quick answers come first.")
+            notices.append(
+                f"Baseline {own.name} is unfinished. Short answers finish first, so its figures "
+                "may be biased."
+            )
         if (names or shared) and (baseline.method not in best or shared > best[baseline.method][0]):
             best[baseline.method] = shared, rival, notices
     chosen = [best[method] for method in BASELINES if method in best]
@@ -97,8 +100,9 @@ def search_notes(results: Sequence[StrategyResult]) -> Iterator[str]:
         if search := one.search:
             yield (
                 f"{one.name} is baseline {search.baseline}, graded on {one.questions:,} questions "
-                "that it was not trained on. Its cost includes its search, spread over those: "
-                f"{search.jobs:,} jobs, {search.tokens:,} tokens and {search.seconds:,.0f} s."
+                "that it was not trained on. Its cost includes that of its search, which is "
+                f"divided among those questions: {search.jobs:,} jobs, {search.tokens:,} tokens "
+                f"and {search.seconds:,.0f} s."
             )
         if search and search.found_nothing:
             yield (

@@ -27,10 +27,11 @@ def markdown(
     rows: Rows | None = None,
     prompt_text: bool = False,
 ) -> str:
-    """The paper's Table 1 as Markdown, with a column for each task; with `groups`, its Table 2.
+    """Return the reports as a Markdown table like the paper's Table 1, with a column for each task.
 
-    `rows` chooses the strategies and their order, and as a dictionary renames them too. The row
-    "prompts" stands for every single prompt, and `prompt_text` labels those by their text.
+    `groups=True` gives its Table 2 instead, which compares groups of prompts. `rows` chooses the
+    strategies and their order. If it is a dictionary, it also gives their labels. The row "prompts"
+    stands for every single prompt, and `prompt_text` labels those with their text.
     """
     return typesetting.markdown(_build(reports, groups, rows, prompt_text))
 
@@ -42,7 +43,7 @@ def latex(
     rows: Rows | None = None,
     prompt_text: bool = False,
 ) -> str:
-    """The same table as `markdown` gives, as LaTeX. It needs the package booktabs."""
+    """Return the same table as `markdown` does, as LaTeX. It needs the package booktabs."""
     return typesetting.latex(_build(reports, groups, rows, prompt_text))
 
 
@@ -196,7 +197,7 @@ def _notes(reports: Sequence[Report], table: Table, labels: Mapping[str, str]) -
     marks = "".join(cell.rest for cell in cells)
     yield "Accuracy in %, with 95% intervals. The highest of each column is bold."
     if "oracle" in labels:
-        yield f"The row {labels['oracle']} is a ceiling, not a strategy."
+        yield f"The row {labels['oracle']} is an upper bound, not a strategy."
     if "*" in marks:
         controls = {
             HINDSIGHT: "the best prompt in hindsight",
@@ -212,12 +213,15 @@ def _notes(reports: Sequence[Report], table: Table, labels: Mapping[str, str]) -
             "tied. Compare with the best prompt in hindsight."
         )
     if _ABSENT in cells:
-        yield f"{_ABSENT.text}: the run cannot give that strategy; its report says why."
+        yield (
+            f"{_ABSENT.text}: that strategy cannot be evaluated on the run, and the run's report "
+            "says why."
+        )
     for report in reports:
         yield from _notes_on(report, labels)
     fitted = any(strategies.named(name).is_fitted() for name in labels)
     if fitted and any(not report.calibration and not report.live for report in reports):
-        yield "Without a calibration, fitted strategies are cross-fitted."
+        yield "Without a calibration, fitted strategies are cross-validated."
 
 
 def _notes_on(report: Report, labels: Mapping[str, str]) -> Iterator[str]:

@@ -98,7 +98,9 @@ def _read(stored: dict[str, Any]) -> Fitted:
     except Exception:
         if is_built_in(kind):
             raise
-        return Fitted(fitted.name, reason="has other parameters than its plugin now has")
+        return Fitted(
+            fitted.name, reason="was stored with parameters that its plugin no longer has"
+        )
 
 
 def _validated(kind: type[Read], values: dict[str, Any]) -> Read:

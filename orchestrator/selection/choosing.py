@@ -18,7 +18,11 @@ from orchestrator.selection.scoring import Score, check_range
 
 @dataclass(frozen=True)
 class Overrides:
-    """Settings given by hand. Each replaces the calibration's or the paper's."""
+    """Parameters of a strategy that you set by hand, in place of the fitted or default ones.
+
+    `lambdas` are the weights of the three flows. `layers` and `heads` count from 0, and `heads` may
+    be head numbers or (layer, head) pairs. `k` is how many prompts vote in IAP-mv.
+    """
 
     lambdas: Sequence[float] | None = None
     layers: Sequence[int] | None = None
@@ -68,7 +72,7 @@ def rule_for(
     if name in fixed:
         rule = fixed[name]
     elif not strategy.suits(samples):
-        raise IapError(f"{name} does not suit a run with --samples {samples}. Choose another.")
+        raise IapError(f"{name} cannot be used on a run with --samples {samples}. Choose another.")
     elif name not in fitted and (by_hand := strategy.unfitted(prompt_ids, overrides.threshold)):
         rule = by_hand
     elif name not in fitted and strategy.sequential:
@@ -86,7 +90,10 @@ def rule_for(
         other_way = ", or set a threshold" if strategy.unfitted(prompt_ids, 0.0) else ""
         raise IapError(f"{name} must be fitted first. Give it a calibration{other_way}.")
     if "k" in vars(rule) and (overrides.k or 0) > (most := len(rule.prompts) * samples):
-        raise IapError(f"k is {overrides.k}. Give a k from 1 to {most}, a question's jobs.")
+        raise IapError(
+            f"k is {overrides.k}. Give a k from 1 to {most}, which is the number of jobs for each "
+            "question."
+        )
     return _overridden(name, rule, overrides, layer_count)
 
 

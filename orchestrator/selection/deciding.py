@@ -1,6 +1,7 @@
-"""How each strategy decides, from answers and one value per job. -inf bars a job.
+"""The usual ways to choose a job for each question, for use in a rule's method `decide`.
 
-Columns are candidates, in the order that they are tried. No function here sees a gold label.
+Arrays have shape [N, P], for N questions and P candidates, in the order that the candidates are
+tried. A job whose value is -inf cannot be chosen. No function here sees a gold label.
 """
 
 from collections.abc import Collection
@@ -34,12 +35,12 @@ def hits(chosen: Ints, correct: Bools) -> Bools:
 
 
 def highest(values: Floats) -> Selection:
-    """The highest value; a tie goes to the earliest prompt."""
+    """Choose the job with the highest value. A tie goes to the earliest prompt."""
     return _after_all_prompts(_first_highest(values), values)
 
 
 def first_to_pass(score: Floats, threshold: float) -> Selection:
-    """IAP-ss: the first prompt whose score exceeds the threshold, or else the highest score."""
+    """Choose as IAP-ss does: the first job whose score exceeds the threshold, else the highest."""
     passes = score > threshold
     chosen = np.where(passes.any(axis=1), passes.argmax(axis=1), _first_highest(score))
     return Selection(chosen, until_first(passes), score)
@@ -51,7 +52,10 @@ def top_columns(score: Floats, k: int) -> Ints:
 
 
 def top_vote(answers: Ints, score: Floats, k: int) -> Selection:
-    """IAP-mv: the commonest answer among the k highest scores; a tie goes to the highest score."""
+    """Choose as IAP-mv does: the most common answer among the k jobs that score highest.
+
+    A tied vote goes to the highest score.
+    """
     top = top_columns(score, k)
     ballots = np.take_along_axis(np.where(score > -np.inf, answers, -1), top, axis=1)
     rank = _first_highest(_support(ballots, np.ones(ballots.shape)))
@@ -60,7 +64,10 @@ def top_vote(answers: Ints, score: Floats, k: int) -> Selection:
 
 
 def weighted_vote(answers: Ints, weights: Floats) -> Selection:
-    """The answer with the most weight, through its heaviest job. A tie goes to the earliest."""
+    """Choose the answer with the largest total weight, and the heaviest job that gave it.
+
+    A tie goes to the earliest prompt.
+    """
     answers = np.where(weights > -np.inf, answers, -1)
     leader = _first_highest(_support(answers, weights))
     winner = answers[np.arange(len(answers)), leader]
@@ -97,7 +104,7 @@ def _first_alike(answers: Ints) -> Ints:
 
 
 def vote_until(answers: Ints, weights: Floats, settled: Bools) -> Selection:
-    """The weighted vote of the prompts up to the first at which the question is `settled`."""
+    """Take a weighted vote of each question's jobs, up to the first at which `settled` is true."""
     ran = until_first(settled)
     return Selection(weighted_vote(np.where(ran, answers, -1), weights).chosen, ran, weights)
 

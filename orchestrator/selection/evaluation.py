@@ -54,7 +54,9 @@ class Evaluation:
     groups: tuple[GroupResult, ...] = ()
     headline: str = DEFAULT_STRATEGY  # the strategy that the verdict is about
     control: str = HINDSIGHT  # what the verdict compares it with: with a calibration, best-prompt
-    best_prompt_note: str | None = None  # why the cross-fitted best-prompt reads low, if it does
+    best_prompt_note: str | None = (
+        None  # why the cross-validated best-prompt is underestimated, if so
+    )
 
 
 def evaluate(
@@ -190,7 +192,10 @@ def count_left_out(grid: Grid, labelled: Bools, fitted_on: Bools | None) -> int:
 
 
 def left_out_notes(left_out: int) -> tuple[str, ...]:
-    note = f"Left out, as the calibration was fitted on them: {left_out:,} of the questions."
+    note = (
+        f"The accuracies leave out {left_out:,} of the questions, because the calibration was "
+        "fitted on them."
+    )
     return (note,) if left_out else ()
 
 

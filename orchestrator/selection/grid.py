@@ -36,9 +36,11 @@ class Unavailable(IapError):
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """N complete questions by P candidates. Columns are in the order that candidates are tried.
+    """A run's results as arrays, without the gold labels. A strategy sees only this.
 
-    A float that a job lacks is NaN. Whatever needs an absent optional field says so.
+    It has a row for each of N complete questions, and a column for each of P candidates, in the
+    order that they are tried. A number that a job lacks is NaN. In the shapes, L is the number of
+    layers, and H is the number of heads in a layer.
     """
 
     prompt_ids: tuple[int, ...]
@@ -97,22 +99,23 @@ class Grid:
 
     @property
     def candidates(self) -> tuple[Candidate, ...]:
+        """The prompt and the sample of each column."""
         return list_candidates(self.prompt_ids, self.samples)
 
     @property
     def answered(self) -> Bools:
-        """[N, P]: the jobs that may be selected."""
+        """Whether each job has an answer, and so can be chosen: [N, P]."""
         return self.answers >= 0
 
     @property
     def layers(self) -> int:
-        """The model's layers; 0 without flows by layer or head."""
+        """The model's number of layers, or 0 if flows by layer or head are not loaded."""
         flows = self.head_flows if self.layer_flows is None else self.layer_flows
         return 0 if flows is None else int(flows.shape[2])
 
     @property
     def heads(self) -> int:
-        """The heads of a layer; 0 without flows by head."""
+        """The number of heads in a layer, or 0 if flows by head are not loaded."""
         return 0 if self.head_flows is None else int(self.head_flows.shape[3])
 
     @property
@@ -121,14 +124,14 @@ class Grid:
         return self.origin or (np.arange(len(self)), np.arange(len(self.candidates)))
 
     def need(self, name: str) -> NDArray[Any]:
-        """An optional field that the caller cannot do without."""
+        """Return an optional field, or raise an `IapError` if the grid lacks it."""
         array: NDArray[Any] | None = getattr(self, name)
         if array is None:
             raise Unavailable(f"needs each job's {name.replace('_', ' ')}, which the run lacks")
         return array
 
     def measure(self, name: str) -> Reals:
-        """[N, P, ...]: a user's own score, or a measure other than flows."""
+        """Return one of your own scores, or a measure other than flows: [N, P, ...]."""
         if name in self.measures:
             return self.measures[name]
         if name in MEASURES:
@@ -136,25 +139,26 @@ class Grid:
         raise Unavailable(f"needs the score {name}, which `iapctl scores add` adds to a run")
 
     def known_logprob(self) -> Floats:
-        """[N, P]: each answer's log-probability; -inf for a job that has none."""
+        """Return each answer's log-probability, with -inf for a job that has none: [N, P]."""
         known = self.answered & ~np.isnan(self.logprob)
         if self.answered.any() and not known.any():
             raise Unavailable("needs the probability of an answer, which the run lacks")
         return np.where(known, self.logprob.astype(np.float64), -np.inf)
 
     def by_prompt(self, per_job: Bools | Floats) -> Floats:
-        """From [N, P], each prompt's sum over all questions and samples."""
+        """Sum an array of shape [N, P] over all questions and samples, for each prompt."""
         total: Floats = per_job.reshape(-1, len(self.prompt_ids)).sum(axis=0, dtype=np.float64)
         return total
 
     def doubt(self) -> Floats:
-        """[N, P]: 1 - p, which turns a log-odds flow into the paper's. Exact for a sure answer."""
+        """Return 1 - p for each answer: [N, P]. A log-odds flow times this is the paper's flow."""
         return sigmoid(-self.need("log_odds").astype(np.float64))
 
     def mean_flows(self, name: str, places: Sequence[tuple[int, ...]]) -> Floats:
-        """[N, P, 3]: the mean of `layer_flows` at some (layer,), or `head_flows` at (layer, head).
+        """Average `layer_flows` over some (layer,), or `head_flows` over some (layer, head).
 
-        Summed one place at a time, so that a job's value does not depend on its neighbours.
+        The result has shape [N, P, 3]. It is summed one place at a time, so that a job's value does
+        not depend on the other jobs in the grid.
         """
         flows, (rows, columns) = self.need(name), self.source
         total = np.zeros(self.flows.shape)
@@ -163,24 +167,24 @@ class Grid:
         return total / len(places)
 
     def flows_by(self, level: Literal["layer", "head"]) -> Reals:
-        """The log-odds flows of this grid's own jobs: [N, P, L, 3] or [N, P, L, H, 3]."""
+        """Return the log-odds flows by layer [N, P, L, 3], or by head [N, P, L, H, 3]."""
         own: Reals = self.need(f"{level}_flows")[np.ix_(*self.source)]
         return own
 
     def take(self, rows: Bools | Ints) -> "Grid":
-        """The grid of some questions."""
+        """Return the grid of only these questions."""
         origin = self.source[0][rows], self.source[1]
         return replace(self, origin=origin, **self._sliced((*_PER_QUESTION, *_PER_JOB), rows))
 
     def columns(self, prompt_ids: Sequence[int]) -> Ints:
-        """Those of every sample of some prompts."""
+        """Return the columns of every sample of these prompts."""
         if absent := [str(prompt) for prompt in prompt_ids if prompt not in self.prompt_ids]:
             raise Unavailable(f"needs prompts that the run lacks: {', '.join(absent)}")
         wanted = list_candidates(prompt_ids, self.samples)
         return np.array(list(map(self.candidates.index, wanted)))
 
     def only(self, prompt_ids: Sequence[int]) -> "Grid":
-        """The grid of some prompts, in the order given."""
+        """Return the grid of only these prompts, in the order given."""
         columns, groups = self.columns(prompt_ids), self.prompt_groups
         # Hidden states can take gigabytes, so they are shared where no column moves.
         unmoved = tuple(prompt_ids) == self.prompt_ids
@@ -197,7 +201,7 @@ class Grid:
         )
 
     def graded(self, correct: Bools, labelled: Bools) -> tuple["Grid", Bools]:
-        """The labelled questions and their grades. A job with no answer is wrong."""
+        """Return the labelled questions and their grades. A job with no answer is wrong."""
         if correct.shape != self.answers.shape or labelled.shape != self.questions.shape:
             raise ValueError(
                 f"correct {correct.shape} and labelled {labelled.shape} must have the grid's "

@@ -55,8 +55,8 @@ def _verdict(result: StrategyResult, questions: int, prompts: int) -> str:
         return f"Live {result.name} cannot be graded: {result.reason}."
     return (
         f"Live {result.name} was right on {result.accuracy:.1%} of {questions:,} questions, and "
-        f"ran {result.prompts:.2f} of its {prompts} prompts for each. Whether that beats "
-        "the best prompt or the vote takes a run of every prompt."
+        f"ran {result.prompts:.2f} of its {prompts} prompts for each. To compare it with the best "
+        "prompt or the vote, submit a run with every prompt."
     )
 
 

@@ -50,7 +50,7 @@ def compare_recipes(
     usable = [each for each in recipes if not reasons[each.name]]
     if not usable:
         name = recipes[0].name
-        raise IapError(f"No recipe can be fitted: {name} {reasons[name]}. Use a fuller pilot run.")
+        raise IapError(f"No recipe can be fitted: {name} {reasons[name]}. Use a larger pilot run.")
 
     fold_winners = []
 

@@ -24,7 +24,11 @@ MIN_QUESTIONS_TUNED = 30
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """The questions to fit on. Only here does a strategy learn which answers were right."""
+    """The labelled questions that a strategy's method `fit` receives.
+
+    `correct` has shape [N, P], like the `grid`, and says which answers were right. No other method
+    of a strategy sees it.
+    """
 
     grid: Grid
     correct: Bools
@@ -33,7 +37,7 @@ class Training:
     _fits: dict[Hashable, Any] = field(default_factory=dict)
 
     def once(self, fit: Callable[..., Fit], *arguments: Hashable) -> Fit:
-        """`fit(grid, correct, *arguments)`, computed once for the strategies that share it."""
+        """Return `fit(grid, correct, *arguments)`, computed once for all strategies that ask."""
         if (fit, arguments) not in self._fits:
             self._fits[fit, arguments] = fit(self.grid, self.correct, *arguments)
         found: Fit = self._fits[fit, arguments]
@@ -57,12 +61,16 @@ class Strategy:
 
     @classmethod
     def fit(cls, training: Training) -> "Rule":
-        """A strategy that defines this is cross-fitted in reports, and stored in calibrations."""
+        """Return a rule whose parameters are fitted on the `training` questions.
+
+        A strategy that defines this method is cross-validated in reports, and is stored in
+        calibrations.
+        """
         raise NotImplementedError(f"{cls.name} is not fitted.")
 
     @classmethod
     def suits(cls, samples: int) -> bool:
-        """Whether it means anything for a run with this many samples of each prompt."""
+        """Say whether the strategy applies to a run with this many samples of each prompt."""
         return True
 
     @classmethod

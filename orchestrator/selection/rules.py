@@ -21,9 +21,12 @@ KINDS: dict[str, type["Rule"]] = {}  # by the text that tells them apart in a ca
 
 @dataclass(frozen=True)
 class Rule(Strategy):
-    """A subclass is a frozen dataclass of parameters, with a last field `kind` of its own.
+    """A strategy with all of its parameters fixed. Subclass it to define your own strategy.
 
-    Its methods take a grid of exactly its `prompts`; `apply` takes any grid that has them.
+    Register the subclass with `@iapctl.strategy(NAME)`, which makes it a frozen dataclass and gives
+    it the field `kind` that every rule needs. `prompts` holds the ids of the prompts that the rule
+    may use, in the order that it tries them. Its methods receive a grid of exactly those prompts,
+    with N questions and P candidates.
     """
 
     prompts: tuple[int, ...]  # those that it may use, in the order that it tries them
@@ -40,49 +43,58 @@ class Rule(Strategy):
 
     @classmethod
     def unfitted(cls, prompts: tuple[int, ...], threshold: float | None = None) -> "Rule | None":
+        """Return the rule for these prompts, or None if it must be fitted first."""
         return None if cls.is_fitted() else cls(prompts)
 
     @property
     def measures(self) -> Collection[str]:
-        """Those that it reads with these parameters."""
+        """The measures and scores that the rule reads with its present parameters."""
         return self.reads
 
     @property
     def fields(self) -> frozenset[str]:
-        """The optional fields of a grid that it reads."""
+        """The optional fields of a grid that the rule reads."""
         return frozenset({"layer_flows", "head_flows"} if self.tuned else ())
 
     def values(self, grid: Grid) -> Floats:
-        """[N, P]: what it judges each job by. NaN or -inf bars a job, as having no answer does."""
+        """Return the value by which each job is judged, with shape [N, P].
+
+        A job cannot be chosen if its value is NaN or -inf, or if it has no answer.
+        """
         return np.where(grid.answered, 1.0, -np.inf)
 
     def decide(self, answers: Ints, values: Floats) -> Selection:
-        """The module `deciding` has the usual ways."""
+        """Choose a job for each question. By default, the job with the highest value wins.
+
+        Return the result of one of the functions in `iapctl.deciding`.
+        """
         return highest(values)
 
     def voters(self, values: Floats) -> list[int]:
-        """For one question, the columns that had a say. None means just the chosen one."""
+        """Return the columns that voted on one question, or [] if only the chosen one counted."""
         return []
 
     def why(self, answers: Ints, values: Floats, chosen: int) -> str:
-        """For one question, from the columns that ran: the reason for its choice."""
+        """Explain one question's choice, from the answers and values of the jobs that ran."""
         return f"Prompt {self.label(chosen)} was chosen, with a value of {values[chosen]:.3g}."
 
     def describe(self) -> str:
-        """Its parameters, for `calibration show`."""
+        """Describe the rule's parameters, for `iapctl calibration show`."""
         return "; ".join(f"{key} {value}" for key, value in asdict(self).items() if key != "kind")
 
     def candidate(self, column: int) -> Candidate:
+        """Return the prompt and the sample that a column of the grid stands for."""
         sample, place = divmod(column, len(self.prompts))
         return Candidate(self.prompts[place], sample)
 
     def label(self, column: int) -> str:
+        """Return a column's name for use in a sentence, such as its prompt's id."""
         return str(self.candidate(column))
 
 
 @dataclass(frozen=True)
 class ThresholdRule(Rule):
-    """A rule that tries one candidate after another, until something passes its threshold."""
+    """A rule that tries one candidate after another, and stops when its `threshold` is passed."""
 
     sequential = True
 
@@ -93,12 +105,12 @@ class ThresholdRule(Rule):
 
     @classmethod
     def unfitted(cls, prompts: tuple[int, ...], threshold: float | None = None) -> Rule | None:
-        """One that is not fitted needs a threshold, unless its class has a default."""
+        """Return the rule with this threshold or its class's default, or None if it has neither."""
         threshold = getattr(cls, "threshold", None) if threshold is None else threshold
         return None if cls.is_fitted() or threshold is None else cls(prompts, threshold)
 
     def variants(self, answers: Ints, values: Floats, steps: int) -> list[Self]:
-        """The rule at a range of thresholds, which are compared with `values`."""
+        """Return copies of the rule at a range of thresholds, for a calibration's curve."""
         # A question stops once its best so far passes, so these are the thresholds that matter.
         thresholds = quantiles(np.maximum.accumulate(values, axis=1), steps)
         return [replace(self, threshold=threshold) for threshold in thresholds]

@@ -71,7 +71,10 @@ def findings(name: str, control: str, paired: Comparisons) -> Iterator[str]:
             gains.setdefault(base, []).append(f"{one} ({100 * each.difference:+.1f} points)")
     for base, names in gains.items():
         listed = ", ".join(names)
-        yield f"Ahead of {base}, after correction for the number of comparisons: {listed}."
+        yield (
+            f"These strategies are ahead of {base}, after correction for the number of "
+            f"comparisons: {listed}."
+        )
 
 
 def _is_gain(test: Comparison) -> bool:
@@ -86,7 +89,7 @@ def low_best_prompt(graded: Mapping[str, Outcome]) -> str | None:
     if (above := int((prompts.sum(axis=1) > own.credit.sum()).sum())) < 2:
         return None
     return (
-        f"best-prompt reads low: its {own.credit.mean():.1%} is below {above} of the "
+        f"best-prompt is underestimated: its {own.credit.mean():.1%} is below {above} of the "
         f"{len(prompts)} single prompts. Each fold gets the prompt that did best on the other "
         "folds, and among nearly tied prompts that is often one that did badly on this fold. "
         "Compare with best-in-hindsight instead."

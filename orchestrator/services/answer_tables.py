@@ -122,16 +122,17 @@ def read_answers(
     notes = []
     if incomplete := questions - len(grid):
         notes.append(
-            f"Left out, as they lack a prompt or a sample: {incomplete:,} of the questions."
+            f"The report leaves out {incomplete:,} of the questions, because they lack a prompt "
+            "or a sample."
         )
     if surplus := sum(name in kept for name in names) - cells.size:
         notes.append(
-            f"Left out, as most questions have only {samples:,} samples of a prompt: "
-            f"{surplus:,} of the rows."
+            f"The report leaves out {surplus:,} of the rows, because most questions have only "
+            f"{samples:,} samples of a prompt."
         )
     if found.get("prompt") == "prompt" and prompts[0].text != f"prompt-{prompts[0].id}":
         listed = ", ".join(f"{one.id} is {quoted(one.text)}" for one in prompts)
-        notes.append(f"Of the prompts, {listed}.")
+        notes.append(f"The prompts are numbered so that {listed}.")
     if kind is None:
         notes += _near_misses(table, cells, correct, labelled)
     return AnswerTable(grid, correct, labelled, prompts, questions, (*notes, *about_scores))
@@ -155,10 +156,11 @@ def _near_misses(table: Columns, cells: Ints, correct: Bools, labelled: Bools) -
     if near:
         example = " against ".join(map(quoted, near[0]))
         return [
-            "Counted as wrong, though they differ from the gold only in case or punctuation: "
-            f"{len(near):,} of the answers, such as {example}. --kind compares them by value."
+            "Some answers count as wrong, although they differ from the gold answer only in case "
+            f"or punctuation: {len(near):,} of the answers, such as {example}. --kind compares "
+            "them by value."
         ]
-    hint = "No answer equals its gold. If they are written differently, give --kind."
+    hint = "No answer equals its gold answer. If they are written differently, give --kind."
     return [hint] if labelled.any() and not correct.any() else []
 
 

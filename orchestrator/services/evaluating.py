@@ -46,7 +46,9 @@ def evaluate(
     if kind is not None and kind not in get_args(Kind):
         raise IapError(f"There is no kind {kind!r}. Use one of: {', '.join(get_args(Kind))}.")
     if not isinstance(table, PathLike | Iterable):
-        raise IapError(f"A {type(table).__name__} is no table. Give a data frame or a file's path.")
+        raise IapError(
+            f"A {type(table).__name__} is not a table. Give a data frame or a file's path."
+        )
     wanted = [scores] if isinstance(scores, str) else scores
     found = read_answers(table, wanted, kind, by, encoding)
     grid = found.grid

@@ -49,6 +49,6 @@ def _describe(imported: Imported, say: Callable[[str], None]) -> None:
         )
         say(f"The export has {counted(missing, 'item')} without a result. {remedy}.")
     elif run.growing:
-        say(f"The run has questions to settle. `iapctl retry {run.name}` goes on with them.")
+        say(f"The live run has unfinished questions. `iapctl retry {run.name}` continues them.")
     if command := manifest.submit_command(run.prompt_ids, imported.calibration):
         say(f"To submit the same run: {command}")

@@ -62,7 +62,7 @@ def add_prompts(
 ) -> list[tuple[Prompt, bool]]:
     """Store all or none. Returns each distinct prompt, and whether it is new."""
     if not 1 <= len(texts) <= MOST_PROMPTS:
-        raise IapError(f"That is {len(texts):,} prompts. Add from 1 to {MOST_PROMPTS} at a time.")
+        raise IapError(f"You gave {len(texts):,} prompts. Add from 1 to {MOST_PROMPTS} at a time.")
     cleaned = [
         clean_text(text, f"Prompt {place} of {len(texts)}", MAX_PROMPT)
         for place, text in enumerate(texts, start=1)

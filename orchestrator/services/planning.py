@@ -174,7 +174,7 @@ def _plan_supplied(lab: Lab, spec: RunSpec, split: Split) -> Plan:
     plan = plan_questions(lab, supplying.with_supplied_prompts(spec, supply), split, instances)
     samples, texts = supplying.complete_grid(supply, instances, plan.prompt_ids)
     settings = plan.settings | {"rationales": supplying.digest(supply, plan.prompt_ids)}
-    notice = f"The run has these prompts of the file: {','.join(map(str, plan.prompt_ids))}."
+    notice = f"The run uses these prompts from the file: {','.join(map(str, plan.prompt_ids))}."
     notices = (*plan.notices, notice)
     return replace(plan, samples=samples, rationales=texts, settings=settings, notices=notices)
 
@@ -222,8 +222,9 @@ def suit(lab: Lab, plan: Plan, chooser: StrategySpec) -> Plan:
         known = catalogue.get_prompts(connection, rule.prompts)
     if outside := [name for name in rule.measures if name not in MEASURES]:
         raise IapError(
-            f"{chooser.strategy} reads {outside[0]!r}, which is no measure that a worker can take. "
-            "For a score of your own, submit a plain run, add the score, and use `iapctl select`."
+            f"{chooser.strategy} reads {outside[0]!r}, which is not a measure that a worker can "
+            "compute. For a score of your own, submit a plain run, add the score, and use `iapctl "
+            "select`."
         )
     return replace(
         plan,

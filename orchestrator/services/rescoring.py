@@ -115,7 +115,10 @@ def plan_rescore(
             prompt = prompts[item.prompt_id]
             redone[item.position] = _new_job(source, item, old[item.instance_id], prompt)
     if unread:
-        lab.notify(f"Results that have no stored text, and so keep their answers: {unread:,}.")
+        lab.notify(
+            "Some results have no stored text, so they keep their answers. Their number is "
+            f"{unread:,}."
+        )
     return Rescore(source, version, old, new, items, answers, redone)
 
 
@@ -256,8 +259,8 @@ def _relabel(
         lab.notify(f"Taking gold labels from {newer.task} ({newer.name}) at {version}.")
         if missing := [one.id for one, other in zip(old.values(), found, strict=True) if not other]:
             lab.notify(
-                "Questions that it rewords, drops or repeats with different labels, which keep "
-                f"their old text and label: {len(missing):,}, such as {missing[0]!r}."
+                f"That version rewords, drops or repeats with different labels {len(missing):,} "
+                f"of the questions, such as {missing[0]!r}. They keep their old text and label."
             )
     if absent := sorted(corrections.keys() - {one.id for one in old.values()}):
         if len(absent) == len(corrections):
@@ -265,7 +268,10 @@ def _relabel(
                 f"Run {source.name!r} has none of the corrected instances, such as "
                 f"{absent[0][:100]!r}. `iapctl show {source.name}` lists its ids."
             )
-        lab.notify(f"Corrections for ids not in the run: {len(absent):,}, such as {absent[0]!r}.")
+        lab.notify(
+            f"The run has no question for {len(absent):,} of the corrections, such as "
+            f"{absent[0]!r}."
+        )
     final = {row_id: corrected(one, corrections) for row_id, one in new.items()}
     if not exact or final != new:
         own = versioned_split("", "", final.values()).version

@@ -34,7 +34,7 @@ def check_supply(spec: RunSpec, split: Split) -> Supply:
         key = one.instance_id, Candidate(one.prompt_id, one.sample)
         if one.instance_id not in known:
             raise IapError(
-                f"There is a rationale for {one.instance_id[:100]!r}, which is no question of "
+                f"There is a rationale for {one.instance_id[:100]!r}, which is not a question of "
                 f"{split.task} ({split.name}).{near_match(one.instance_id[:100], known)} Check "
                 f"--task and --split; `iapctl task show {split.task}` lists the ids."
             )

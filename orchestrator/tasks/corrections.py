@@ -87,7 +87,8 @@ def corrected(one: Instance, corrections: Mapping[str, str]) -> Instance:
     gold = canonical(label, one.kind, one.choices) if label else None
     if label and gold is None:
         raise IapError(
-            f"The correction {quoted(label)} for {quoted(one.id)} is no {one.kind} answer to that "
-            "question. Write a number with a decimal point, a choice's letter, or yes or no."
+            f"The correction {quoted(label)} for {quoted(one.id)} is not a valid {one.kind} "
+            "answer to that question. Write a number with a decimal point, a choice's letter, or "
+            "yes or no."
         )
     return replace(one, gold=gold, also=())

@@ -19,11 +19,16 @@ def pose(question: str, kind: Kind | None = None, choices: Sequence[str] = ()) -
     if not question.strip():
         raise IapError("The question is empty. Give the text to ask.")
     if choices and kind != "choice":
-        raise IapError(f"A question of kind {kind!r} has no choices. Leave out one or the other.")
+        raise IapError(
+            f"A question of kind {kind!r} has no choices. Leave out the kind or the choices."
+        )
     if kind == "choice" and (
         isinstance(choices, str) or len(choices) < 2 or not all(map(str.strip, choices))
     ):
-        raise IapError("A choice question needs two or more choices, none empty. Give each apart.")
+        raise IapError(
+            "A choice question needs two or more choices, and none may be empty. Give each choice "
+            "separately."
+        )
     text = with_choices(question.strip(), choices)
     if len(text) > MAX_QUESTION:
         raise IapError(

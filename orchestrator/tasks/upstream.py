@@ -38,7 +38,7 @@ def _instance(
     texts = tuple(choice.strip() for choice in choices)
     gold = canonical(label, kind, texts)
     if gold is None:
-        raise ValueError(f"the label {label[:40]!r} of {name} is no {kind} answer")
+        raise ValueError(f"the label {label[:40]!r} of {name} is not a valid {kind} answer")
     return Instance(name, with_choices(stem.strip(), texts), kind, texts, gold, subject)
 
 

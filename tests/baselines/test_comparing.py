@@ -131,7 +131,9 @@ def test_adopted_prompts_are_never_graded_on_their_training_questions(site, befo
     site.iapctl("delete", "found")
     found = report(site, "wider")
     assert (found["complete"], found["questions"], len(found["jobs"])) == (40, 32, 5)
-    assert any("a search found one of the prompts on them: 8" in note for note in found["notes"])
+    assert any(
+        "leave out 8 of the questions, because a baseline's" in note for note in found["notes"]
+    )
     site.iapctl("select", "wider")
     nobody = read_outcomes(site.lab.database, get_run(site, "wider")).kept("nobody")
     assert nobody and all("wrong" in one.marks for one in nobody)

@@ -78,7 +78,7 @@ def test_no_mark_or_headline_of_the_published_run_rests_on_its_low_best_prompt(s
     site.iapctl("import", ROOT / "docs/results/fresh-360m-csqa")
     said = " ".join(site.iapctl("report", "fresh-360m-csqa", "--untuned").out.split())
     assert "undecided" in said and "(+1.4 points" in said and "+14.3" not in said
-    assert "best-prompt reads low: its 12.9% is below 9 of the 9" in said
+    assert "best-prompt is underestimated: its 12.9% is below 9 of the 9" in said
     table = site.iapctl("report", "fresh-360m-csqa", "--untuned", "--format", "latex").out
     assert "best-in-hindsight & 25.7 (" in table and r"best-prompt & 12.9\dag{}" in table
 

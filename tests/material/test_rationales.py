@@ -116,7 +116,7 @@ def test_a_job_is_named_by_its_own_text_wherever_it_comes_from(site, submit, ser
 @pytest.mark.parametrize(
     ("content", "flags", "cause"),
     [
-        (f"{HEADER}7,1,a", (), "'7', which is no question of quiz"),
+        (f"{HEADER}7,1,a", (), "'7', which is not a question of quiz"),
         (f"{HEADER}1,99,a", (), "99"),
         (f"{HEADER}1,1,a\n1,1,b", (), "question '1' and prompt 1 is given twice"),
         (f"{HEADER}1,1,a\n1,2,b\n2,1,c", (), "Question '2' has no rationale for prompt 2"),

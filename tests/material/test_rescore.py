@@ -63,7 +63,7 @@ def test_a_file_corrects_labels_with_no_model_and_no_redis(site, add, monkeypatc
 
     changes, said = rescore(site, "old", "--labels", path, "--name", "new")
     assert changes == expected
-    assert "not in the run: 1, such as '77'" in said
+    assert "no question for 1 of the corrections, such as '77'" in said
     assert graded(site, "new") == [("5", "5", True), ("5", "5", True), (None, "5", None)]
     assert graded(site, "old") == [("1", "5", False), ("5", "5", True), ("5", "5", True)]
     assert site.sql("SELECT run, source FROM rescorings") == [("new", "old")]
@@ -90,7 +90,7 @@ def test_labels_follow_questions_when_row_numbers_shift(site, add, monkeypatch):
     add(["Zero?,0", "One?,1", "Two?,5", "Three again?,9"])
     changes, said = rescore(site, "old", "--name", "new")
     assert changes == [("2", "gold", "2", "5")]
-    assert "keep their old text and label: 1, such as '3'" in said
+    assert "1 of the questions, such as '3'. They keep their old text" in said
     assert [row.gold for row in graded(site, "new")] == ["1", "5", "3"]
 
 

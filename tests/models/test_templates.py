@@ -36,7 +36,7 @@ def test_a_switch_or_a_preface_allows_the_setting(name, given):
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("ordinary", r"no switch\.$"), ("magistral", r"no switch\.$"), ("r1", "always opens")],
+    [("ordinary", r"for thinking\.$"), ("magistral", r"for thinking\.$"), ("r1", "always opens")],
 )
 def test_a_template_with_neither_refuses_the_setting(name, message):
     for given in ("on", "off"):

@@ -1,6 +1,7 @@
 """What the release 2841e3a stored opens whole, is reused, and can be finished."""
 
 import math
+import re
 
 import pytest
 
@@ -15,7 +16,12 @@ LAB = stored.load()
 # That release judged iap-mv against the cross-fitted best prompt, and gave gains as detectable that
 # no strategy could have had.
 CORRECTED = ("verdict", "detectable", "detectable_gain")
-NEW_NOTES = ("version 2 of the answer recogniser", "best-prompt reads low")
+NEW_NOTES = ("version 2 of the answer recogniser", "best-prompt is underestimated")
+# One of that release's notes, and the words in which the same fact is now given.
+REWORDED = (
+    r"Left out, as the calibration was fitted on them: (\d+) of the questions",
+    r"The accuracies leave out \1 of the questions, because the calibration was fitted on them",
+)
 
 
 def differences(then, now, path="", tolerance=1e-9):
@@ -36,6 +42,7 @@ def differences(then, now, path="", tolerance=1e-9):
             now = [row for row in now if row["name"] in known]
         if path.endswith(".notes"):
             now = [note for note in now if not any(new in note for new in NEW_NOTES)]
+            then = [re.sub(*REWORDED, note) for note in then]
         if len(then) != len(now):
             yield f"{path} had {len(then)} items, and has {len(now)}"
             return

@@ -96,7 +96,7 @@ def test_a_live_run_chooses_what_a_replay_does_with_fewer_jobs(scored, strategy)
 
 def test_a_users_own_score_cannot_run_live(scored):
     live = ("submit", "--task", "demo", "--strategy", "iap-ss:brevity", "--threshold", 1)
-    assert "no measure that a worker can take" in scored.iapctl(*live, code=1).err
+    assert "not a measure that a worker can compute" in scored.iapctl(*live, code=1).err
 
 
 def test_compare_says_how_two_runs_differ(scored):

@@ -47,7 +47,7 @@ def test_a_fitted_sequential_strategy_is_calibrated_and_runs_live_on_its_measure
     }
     assert 1 < rows["late"]["prompts"] < 9 and list(rows)[-2:] == ["late", "oracle"]
     site.iapctl("calibrate", "pilot", "--name", "c")
-    assert "The threshold of late" in site.iapctl("calibration", "show", "c", "--curve", "late").out
+    assert "the accuracy of late" in site.iapctl("calibration", "show", "c", "--curve", "late").out
 
     # Its jobs are stored without the measure, so each step has to wait for that.
     same = ("--max-new-tokens", 9, "--limit", 20)

@@ -42,7 +42,7 @@ def test_questions_that_were_fitted_on_are_left_out_in_any_task(site):
 
     report = site.iapctl("report", "all", "--calibration", "c", "--format", "json").json
     assert (report["questions"], report["left_out"]) == (8, 12)
-    assert "not on renamed" in report["notes"][0] and "Left out" in report["notes"][1]
+    assert "not on renamed" in report["notes"][0] and "leave out" in report["notes"][1]
     made = select(site, "all", "--strategy", "iap-ss", "--calibration", "c")
     assert (made["questions"], len(made["choices"]), made["notes"]) == (8, 20, report["notes"])
     by_sql = site.value("SELECT avg(correct::int)::float FROM selections WHERE NOT fitted_on")

@@ -115,7 +115,10 @@ def test_questions_that_lack_a_row_or_a_label_are_not_graded(frame):
     extra = frame.tail(1).assign(sample=2)
     report = iapctl.evaluate(pd.concat([frame.drop(index=0), extra]), tuned=False)
     assert (report.questions, report.complete, report.instances) == (38, 39, 40)
-    assert "lack a prompt or a sample: 1" in report.notes[0] and "1 of the rows" in report.notes[1]
+    assert (
+        "1 of the questions, because they lack" in report.notes[0]
+        and "1 of the rows" in report.notes[1]
+    )
 
 
 @pytest.mark.parametrize(

@@ -8,16 +8,32 @@ import pyarrow.parquet as pq
 import pytest
 
 from orchestrator.errors import IapError
+from orchestrator.settings import Settings
+from orchestrator.tasks.builtin import ORIGINS, find_split
 from orchestrator.tasks.files import FileOptions, read_task_file
+from orchestrator.tasks.sources import pinned_sources
 
 
 @pytest.fixture(scope="session")
 def published():
-    """The benchmarks' own files, which are not part of the repository."""
-    folder = Path(__file__).resolve().parents[3] / "shared" / "data"
-    if not folder.is_dir():
-        pytest.skip("the published benchmark files are not in shared/data beside the checkout")
-    return folder
+    """Finds a folder with a split's published files, which are not part of the repository.
+
+    It looks in IAP_DATA_DIR, the download cache, and shared/data beside the checkout. The test
+    skips if none has the files: nothing is downloaded.
+    """
+    settings = Settings()
+    beside = Path(__file__).resolve().parents[3] / "shared" / "data"
+    folders = [one for one in (settings.data_dir, settings.cache_dir / "data", beside) if one]
+
+    def find(task, split=None):
+        _, split = find_split(task, split)
+        sources = [] if task == "demo" else pinned_sources(ORIGINS[task, split])
+        for folder in folders:
+            if all(source.is_in(folder) for source in sources):
+                return folder
+        pytest.skip(f"`iapctl task show {task} --split {split}` downloads this test's files")
+
+    return find
 
 
 @pytest.fixture

@@ -30,7 +30,7 @@ def gsm8k_folder(folder, text):
 
 @pytest.mark.parametrize(("task", "split", "rows"), SPLITS)
 def test_every_split_has_its_published_rows_and_unique_ids(published, task, split, rows):
-    found = load(task, split, published).instances
+    found = load(task, split, published(task, split)).instances
     assert len(found) == len({one.id for one in found}) == rows
     assert all(canonical(one.gold, one.kind, one.choices) == one.gold for one in found)
 
@@ -50,26 +50,30 @@ def test_mmlu_file_checksums_give_the_checksum_of_their_folder(split, checksum):
 
 
 def test_oddities_are_treated_as_documented(published):
-    gsm8k = load("gsm8k", None, published).instances
+    gsm8k = load("gsm8k", None, published("gsm8k")).instances
     assert [gsm8k[at].gold[0] for at in (489, 1113)] == ["-", "-"]
     assert not any("," in one.gold for one in gsm8k)
-    assert {one.id: one.gold for one in load("svamp", None, published).instances}["chal-680"] == "1"
-    causal = load("causal_judgement", None, published).instances
+    assert {one.id: one.gold for one in load("svamp", None, published("svamp")).instances}[
+        "chal-680"
+    ] == "1"
+    causal = load("causal_judgement", None, published("causal_judgement")).instances
     assert causal[32].question == causal[119].question
     assert Counter(one.gold for one in causal) == {"yes": 97, "no": 90}
-    for one in load("tracking_shuffled_objects", None, published).instances:
+    for one in load(
+        "tracking_shuffled_objects", None, published("tracking_shuffled_objects")
+    ).instances:
         assert one.question.endswith(f"(E) {one.choices[4]}") and "Options:" not in one.question
-    mmlu = load("mmlu", None, published).instances
+    mmlu = load("mmlu", None, published("mmlu")).instances
     assert Counter(one.gold for one in mmlu) == {"A": 3222, "B": 3462, "C": 3582, "D": 3776}
     assert sum(one.choices.count("None") for one in mmlu) >= 10
     assert len({one.subject for one in mmlu}) == 57
 
 
 def test_changed_content_gives_a_notice_and_another_version(published, tmp_path):
-    text = (published / "gsm8k/test.jsonl").read_text().replace("#### 18", "#### 19", 1)
+    text = (published("gsm8k") / "gsm8k/test.jsonl").read_text().replace("#### 18", "#### 19", 1)
     notices = []
     changed = load("gsm8k", None, gsm8k_folder(tmp_path, text), notices.append)
-    assert changed.version != load("gsm8k", None, published).version
+    assert changed.version != load("gsm8k", None, published("gsm8k")).version
     assert len(notices) == 1 and "gsm8k/test.jsonl in IAP_DATA_DIR differs" in notices[0]
 
 
@@ -79,7 +83,7 @@ def test_changed_content_gives_a_notice_and_another_version(published, tmp_path)
         ("", "holds no questions"),
         ("<html>", "published format"),
         ('{"question": "Q?"}', "no 'answer'"),
-        (json.dumps({"question": "Q?", "answer": "#### many"}), "test-0 is no number"),
+        (json.dumps({"question": "Q?", "answer": "#### many"}), "test-0 is not a valid number"),
     ],
 )
 def test_a_broken_file_in_the_data_dir_is_named(tmp_path, text, cause):

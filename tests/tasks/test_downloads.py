@@ -93,10 +93,11 @@ def test_a_cache_that_cannot_be_written_is_named(server, tmp_path):
 
 @pytest.mark.parametrize(("task", "split"), [one for one in ORIGINS if one[1] in ("all", "dev")])
 def test_a_download_gives_the_same_split_as_the_data_dir(server, published, tmp_path, task, split):
+    folder = published(task, split)
     server.files = {
-        one.url.removeprefix(sources.HOST): (published / one.path).read_bytes()
+        one.url.removeprefix(sources.HOST): (folder / one.path).read_bytes()
         for one in sources.pinned_sources(ORIGINS[task, split])
     }
     downloaded = load_split(task, split, Settings(cache_dir=tmp_path, data_dir=None), [].append)
-    assert downloaded == load_split(task, split, Settings(data_dir=published), pytest.fail)
+    assert downloaded == load_split(task, split, Settings(data_dir=folder), pytest.fail)
     assert sorted(server.asked) == sorted(server.files)

@@ -142,6 +142,7 @@ def test_upstream_files_read_as_the_built_in_tasks(instances, published, task, s
             for one in found
         ]
 
-    own = [one for path in sorted((published / task).glob(pattern)) for one in instances(path)]
-    built_in = load_split(task, split, Settings(data_dir=published), pytest.fail)
+    folder = published(task, split)
+    own = [one for path in sorted((folder / task).glob(pattern)) for one in instances(path)]
+    built_in = load_split(task, split, Settings(data_dir=folder), pytest.fail)
     assert content(own) == content(built_in.instances)

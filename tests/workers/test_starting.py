@@ -80,7 +80,7 @@ def test_a_missing_device_is_refused_at_the_start(site, plug_in):
     plug_in()
     assert "nvidia-smi lists none" in error("--device", "cuda")
     plug_in("GPU-a")
-    assert "The last card here is cuda:0" in error("--device", "cuda:1")
+    assert "The last GPU here is cuda:0" in error("--device", "cuda:1")
     assert "Use auto, cpu" in error("--device", "gpu")
     assert "Leave out --device" in error("--per-gpu", "--device", "cpu")
 

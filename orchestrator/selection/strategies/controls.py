@@ -74,7 +74,10 @@ class Confidence(Rule):
 
     def why(self, answers: Ints, values: Floats, chosen: int) -> str:
         chance = math.exp(values[chosen])
-        return f"Prompt {self.label(chosen)} was the surest, with probability {chance:.3g}."
+        return (
+            f"Prompt {self.label(chosen)} gave the most confident answer, with probability "
+            f"{chance:.3g}."
+        )
 
 
 class Oracle(Yardstick):

@@ -39,7 +39,9 @@ class _Learned(Strategy):
     @classmethod
     def check(cls, grid: Grid, recipe: Recipe) -> None:
         if FLOWS not in cls.reads and not recipe.uses_flows:
-            raise Unavailable("would be the same as its twin, which has no flows either")
+            raise Unavailable(
+                "would be the same as the learned strategy, whose recipe has no flows either"
+            )
         require_measures(grid, cls._recipe(recipe).measures)
         require_questions(grid, MIN_QUESTIONS_TUNED)
         for field in sorted(cls._recipe(recipe).fields):
@@ -90,7 +92,7 @@ class Settling(_Weighing, ThresholdRule):
         outcome = "above" if weight - rival > self.threshold else "not above"
         return (
             f"After {len(answers)} of {len(self.prompts)} prompts the answer led by "
-            f"{weight - rival:.3g}, {outcome} the {self.threshold:.3g} that settles a question."
+            f"{weight - rival:.3g}, {outcome} the {self.threshold:.3g} that is needed to stop."
         )
 
     def describe(self) -> str:

@@ -38,7 +38,7 @@ def from_columns(cells: Sequence[object]) -> tuple[str, ...]:
     if len(texts) == 1:
         raise FileProblem(
             f"{quoted(texts[0])} is its only choice. Give two or more; if one cell holds them "
-            "all, give what stands between them with --choice-separator."
+            "all, give the text that separates them with --choice-separator."
         )
     return tuple(map(str, texts))
 
@@ -71,7 +71,7 @@ def divided(cell: object, separator: str | None) -> list[Any] | dict[str, Any]:
         return cell
     text = cell_text(cell)
     if len(text) > MAX_QUESTION:
-        raise FileProblem(f"its choices are past {MAX_QUESTION:,} characters. Shorten them.")
+        raise FileProblem(f"its choices are longer than {MAX_QUESTION:,} characters. Shorten them.")
     if separator:
         return text.split(separator)
     if isinstance(found := unpacked(text), list | dict):
@@ -84,7 +84,7 @@ def divided(cell: object, separator: str | None) -> list[Any] | dict[str, Any]:
     if is_bracketed(text):
         raise FileProblem(
             f'the choices {quoted(text)} are not a list of texts. Write them as ["one", "two"], '
-            "or give what stands between them with --choice-separator."
+            "or give the text that separates them with --choice-separator."
         )
     return list(lines)
 

@@ -162,7 +162,7 @@ def _stem(cells: Cells, columns: Columns, options: FileOptions) -> str:
         template = parse_template(options.question_template)
         stem = template.fill(lambda name: running_text(cells.get(column_key(name))))
     if not stem.strip("`-=_*"):  # a ruled line or a code fence is no question either
-        raise FileProblem("it has no question. Fill it in, or delete what else is there.")
+        raise FileProblem("it has no question. Fill it in, or delete the row.")
     key = columns.roles.get("context", "")
     if key and not is_missing(cells.get(key)) and (context := running_text(cells[key])):
         # A SVAMP body often runs on into its question.

@@ -25,7 +25,7 @@ EXTENSIONS: dict[str, FileFormat] = {
 def format_of(path: Path, options: FileOptions) -> FileFormat:
     check_size(size=path.stat().st_size)
     if not path.is_file():
-        raise FileProblem("it is not a file. Give one saved file.")
+        raise FileProblem("it is not a file. Give the path of a single file.")
     if found := options.file_format or EXTENSIONS.get(path.suffix.lower().lstrip(".")):
         return found
     raise FileProblem(

@@ -52,7 +52,7 @@ def grid_table(lines: Iterator[Line], file_stem: str, options: FileOptions, ragg
             table.add_broken(
                 number,
                 f"it has {len(row)} cells under {len(keys)} column names; the last is "
-                f"{quoted(str(row[-1]))}. Put quotes round text that contains the delimiter, "
+                f"{quoted(str(row[-1]))}. Put quotes around text that contains the delimiter, "
                 "name every column, or give --delimiter.",
             )
         elif start and row[0] == header[0] and _names(row) == header:
@@ -77,7 +77,10 @@ def _header(head: Sequence[Line], options: FileOptions, notes: list[str]) -> tup
             notes.append(f"The header is row {head[at][0]}; what is above it was skipped.")
         return _names(head[at][1]), at + 1
     if _is_mmlu(head):
-        notes.append("No header: read as MMLU's question, four choices and answer letter.")
+        notes.append(
+            "No header was found, so the columns are read as in MMLU: a question, four choices "
+            "and an answer letter."
+        )
         return list(_MMLU_COLUMNS), 0
     widest = max((row for _, row in head), key=len)
     more = " If there is no header, add --no-header and give columns by number, from 1."

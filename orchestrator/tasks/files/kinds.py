@@ -62,7 +62,10 @@ def _keep_verdicts(drafts: Sequence[Draft], table: Table) -> None:
         return
     explained = [(draft, found[1]) for draft in labelled if (found := _VERDICT.match(draft.label))]
     for draft, verdict in explained[:1]:
-        table.notes.append(f"Left out explanations: {quoted(draft.label)} is read as {verdict}.")
+        table.notes.append(
+            f"The explanations in the answers are left out: {quoted(draft.label)} is read as "
+            f"{verdict}."
+        )
     for draft, verdict in explained:
         draft.labels = (verdict,)
 

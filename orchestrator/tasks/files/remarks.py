@@ -36,7 +36,7 @@ def notes_on(drafts: Sequence[Draft], table: Table, columns: Columns) -> list[st
         "with several accepted answers, of which any one is right": [
             one for one in drafts if len(one.golds) > 1
         ],
-        "whose subject is spelt like another, kept apart": [
+        "whose subject is spelt almost like another, but is kept separate": [
             one
             for one in drafts
             if subjects.setdefault(column_key(one.subject), one.subject) != one.subject
@@ -92,8 +92,9 @@ def _of_the_columns(
                 table.names[columns.roles[role]] for role in ("context", "question")
             )
             yield (
-                f"Most questions are one word, such as {quoted(asked[0])}. To word them, give "
-                f"--question-template '{{{context}}} What was the {{{question}}}?' or the like."
+                f"Most questions are one word, such as {quoted(asked[0])}. To make full "
+                f"questions, give --question-template '{{{context}}} What was the "
+                f"{{{question}}}?' or the like."
             )
 
 

@@ -118,11 +118,11 @@ def cell_text(cell: object) -> str:
         raise FileProblem(cell.reason)
     if isinstance(cell, dict):
         raise FileProblem(
-            f"an object with the fields {', '.join(map(quoted, list(map(str, cell))[:12]))} stands "
-            "where a text belongs. Name the field that you want as COLUMN.FIELD."
+            f"an object with the fields {', '.join(map(quoted, list(map(str, cell))[:12]))} was "
+            "found where a text was expected. Name the field that you want as COLUMN.FIELD."
         )
     raise FileProblem(
-        f"{quoted(str(cell))} is a {type(cell).__name__}, where one text or number belongs. "
+        f"{quoted(str(cell))} is a {type(cell).__name__}, where one text or number was expected. "
         "Make it text, or name another column."
     )
 
@@ -132,7 +132,7 @@ def decoded(path: Path, encoding: str) -> str:
         return path.read_bytes().decode(encoding).removeprefix("\ufeff")
     except LookupError:
         raise FileProblem(
-            f"--encoding {quoted(encoding)} is no text encoding. Try utf-8, utf-16 or cp1252."
+            f"--encoding {quoted(encoding)} is not a text encoding. Try utf-8, utf-16 or cp1252."
         ) from None
     except UnicodeError as error:
         raise FileProblem(
@@ -151,4 +151,7 @@ def check_size(size: int = 0, rows: int = 0, cells: int = 0) -> None:
 
 
 def _too_large(limit: str) -> NoReturn:
-    raise FileProblem(f"it is past the limit of {limit}. Drop unused columns, or divide the rows.")
+    raise FileProblem(
+        f"it is over the limit of {limit}. Drop unused columns, or split the rows among several "
+        "files."
+    )

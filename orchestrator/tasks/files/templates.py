@@ -27,7 +27,9 @@ class Template:
         if not any(cells.values()):
             return ""
         if sum(len(cells[name]) for name in self.columns) > MAX_QUESTION:
-            raise FileProblem(f"the question is past {MAX_QUESTION:,} characters. Shorten it.")
+            raise FileProblem(
+                f"the question is longer than {MAX_QUESTION:,} characters. Shorten it."
+            )
         rest = zip(self.columns, self.texts[1:], strict=True)
         return (self.texts[0] + "".join(cells[name] + text for name, text in rest)).strip()
 

@@ -38,7 +38,7 @@ _MANY_TAGS = 500_000
 _ROW_OR_TEXT = re.compile(rb"<(?:\w+:)?(?:row|si|xf)[\s/>]")  # or a cell's style
 _UNREAD_PART = re.compile("calcChain|pivotCache|drawings/|media/|externalLinks/|comments")
 _TOO_MANY_CELLS = (
-    f"it is past the limit of {_MOST_COLUMNS:,} cells in a row, or is padded with a huge number "
+    f"it is over the limit of {_MOST_COLUMNS:,} cells in a row, or is padded with a huge number "
     "of empty cells. Copy the questions into a new workbook, or save them as CSV."
 )
 

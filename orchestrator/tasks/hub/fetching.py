@@ -46,7 +46,7 @@ def read_hub_task(
     files = [(split, path) for split, paths in splits.items() for path in paths]
     if (size := sum(sizes[path] for _, path in files)) > MAX_BYTES:
         raise IapError(
-            f"{source} has {size / 1e6:,.0f} MB in the splits {', '.join(splits)}, past the limit "
+            f"{source} has {size / 1e6:,.0f} MB in the splits {', '.join(splits)}, over the limit "
             f"of {MAX_BYTES // 10**6} MB. Choose fewer with --split, or a smaller --config."
         )
     notify(f"Fetching {size / 1e6:,.1f} MB of {name} at revision {info.sha}.")
