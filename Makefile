@@ -15,7 +15,7 @@ install: .venv/installed
 
 demo: install
 	$(BIN)/iapctl submit --task demo --model $(DEMO_MODEL) --limit 18 --max-new-tokens 96
-	@echo "Next: 'source .venv/bin/activate', then 'iapctl status'. 'iapctl down' stops the servers." >&2
+	@echo "Next: 'source .venv/bin/activate', then go on with docs/tutorial.md. 'iapctl down' stops the servers." >&2
 
 # A test process has one thread, and there is a process for each core.
 test: install

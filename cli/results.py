@@ -35,7 +35,7 @@ def show(
     ] = False,
     style: FormatOption = Format.table,
 ) -> None:
-    """Show each prompt's rationale, answer and flows for one question."""
+    """Show one question's rationales, answers and flows."""
     from orchestrator.store import results
 
     if unparsed and instance is not None:

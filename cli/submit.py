@@ -83,7 +83,7 @@ def submit(
     patience: options.PatienceOption = options.PATIENCE,
     style: FormatOption = Format.table,
 ) -> None:
-    """Run a task's questions with each prompt, and print the report.
+    """Run a task with each prompt, and print the report.
 
     Each pair of a question and a prompt is one job. Jobs that already have a stored result are
     reused. After Ctrl-C the workers carry on, and `iapctl wait RUN` shows the progress again.

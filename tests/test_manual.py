@@ -16,7 +16,8 @@ from orchestrator.tasks import Instance, builtin, with_choices
 from orchestrator.tasks.instances import versioned_split
 from tests.harness import ROOT
 
-PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+DOCS = sorted(ROOT.glob("docs/*.md"))
+PAGES = {path.stem: path for path in [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *DOCS]}
 # These manage servers or never end, and have tests of their own.
 NOT_RUN = ("serve", "up", "down", "worker", "db")
 FIRST_RUN = ["submit --task csqa --limit 20"]
@@ -72,7 +73,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_links_every_page():
     linked = {token.attrs.get("href", "").partition("#")[0] for token in tokens(PAGES["README"])}
-    assert {f"docs/{name}.md" for name in PAGES if name != "README"} <= linked
+    assert {"CONTRIBUTING.md", *(f"docs/{path.name}" for path in DOCS)} <= linked
 
 
 def test_every_command_and_option_that_is_named_exists():
@@ -89,6 +90,17 @@ def test_every_command_and_option_that_is_named_exists():
             assert flags <= known | {"--help"}, (page.name, line)
             checked += 1
     assert checked > 100
+
+
+def test_every_command_and_option_has_help_that_is_a_sentence():
+    waiting, texts = [typer.main.get_command(app)], {}
+    while waiting:
+        command = waiting.pop()
+        waiting += getattr(command, "commands", {}).values()
+        texts[command, None] = command.help
+        texts |= {(command, one.name): one.help for one in command.params if not one.hidden}
+    assert len(texts) > 300
+    assert [key for key, text in texts.items() if "." not in (text or "")] == []
 
 
 @pytest.fixture
@@ -145,6 +157,34 @@ def test_a_pages_examples_run_in_order(reader, page, tmp_path):
                 reader.iapctl(*words)
                 ran += 1
     assert ran
+
+
+def test_the_tutorial_runs_in_order_and_shows_real_output(reader, tmp_path):
+    """The stand-in is not the demo's model, so output that depends on a model is not compared."""
+    (tmp_path / "docs").symlink_to(ROOT / "docs")
+    consoles = (one.content for one in tokens(PAGES["tutorial"]) if one.info == "console")
+    compared = 0
+    for step in re.split(r"^\$ ", "".join(consoles).replace("\\\n", " "), flags=re.MULTILINE)[1:]:
+        line, _, shown = step.partition("\n")
+        program, *words = shlex.split(line)
+        if program == "cat":
+            (tmp_path / words[0]).write_text(shown)
+        elif words[0] not in NOT_RUN:
+            ran = reader.iapctl(*words)
+            if words[0] != "submit" and "demo-1" not in line:
+                printed = " ".join((ran.out + ran.err).split())
+                for passage in shown.split("...\n"):
+                    assert " ".join(passage.split()) in printed, line
+                compared += 1
+    assert compared >= 8
+
+
+def test_the_readmes_report_is_the_tutorials():
+    (report,) = [one for one in tokens(PAGES["README"]) if one.info == "text"]
+    tutorial = PAGES["tutorial"].read_text(encoding="utf-8")
+    assert set(report.content.splitlines()) <= set(tutorial.splitlines())
+    (demo,) = re.findall(r"iapctl submit .*", (ROOT / "Makefile").read_text())
+    assert re.sub(r"\$\(DEMO_MODEL\)", "HuggingFaceTB/SmolLM2-360M-Instruct", demo) in tutorial
 
 
 def test_the_recognisers_examples_give_what_they_show():
