@@ -196,7 +196,9 @@ def ask(
     ] = None,
     choice: Annotated[
         list[str] | None,
-        typer.Option(help="One of the question's choices. Repeat the option for each."),
+        typer.Option(
+            metavar="TEXT", help="One of the question's choices. Repeat the option for each."
+        ),
     ] = None,
     strategy: Annotated[
         str, typer.Option(help="The strategy that chooses, by its name in the report.")

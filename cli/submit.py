@@ -31,15 +31,17 @@ def submit(
     task: Annotated[
         list[str],
         typer.Option(
+            metavar="NAME",
             help="The set of questions to run, such as demo or csqa. `iapctl task list` shows "
-            "them all. Give several, as in svamp,csqa, to make a run for each."
+            "them all. Give several, as in svamp,csqa, to make a run for each.",
         ),
     ],
     model: Annotated[
         list[str] | None,
         typer.Option(
+            metavar="MODEL",
             help="The model, as a Hugging Face id or a folder. Repeat the option to make a run "
-            "for each model. Default: IAP_MODEL."
+            "for each model. Default: IAP_MODEL.",
         ),
     ] = None,
     seed: Annotated[

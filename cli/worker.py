@@ -17,8 +17,9 @@ def worker(
     model: Annotated[
         list[str] | None,
         typer.Option(
+            metavar="MODEL",
             help="A model to serve, as a Hugging Face id or a folder. May be repeated. Default: "
-            "IAP_MODEL."
+            "IAP_MODEL.",
         ),
     ] = None,
     device: Annotated[

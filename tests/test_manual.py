@@ -12,7 +12,7 @@ from benchmarks import standin
 from cli.main import app
 from orchestrator.models import files
 from orchestrator.services import own_tasks
-from orchestrator.tasks import Instance, builtin, with_choices
+from orchestrator.tasks import Instance, builtin, load_split, with_choices
 from orchestrator.tasks.instances import versioned_split
 from tests.harness import ROOT
 
@@ -159,8 +159,9 @@ def test_a_pages_examples_run_in_order(reader, page, tmp_path):
     assert ran
 
 
-def test_the_tutorial_runs_in_order_and_shows_real_output(reader, tmp_path):
+def test_the_tutorial_runs_in_order_and_shows_real_output(reader, tmp_path, monkeypatch):
     """The stand-in is not the demo's model, so output that depends on a model is not compared."""
+    monkeypatch.setattr(own_tasks, "load_split", load_split)
     (tmp_path / "docs").symlink_to(ROOT / "docs")
     consoles = (one.content for one in tokens(PAGES["tutorial"]) if one.info == "console")
     compared = 0

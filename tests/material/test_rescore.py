@@ -126,7 +126,7 @@ def test_slips_are_explained_and_make_no_run(site, add, monkeypatch):
         ("1,5", "header id,gold"),
         ("id,gold\n1,1,250", "row 2, has 3 cells"),
         ("id,gold\n1,5\n1,6", "row 3, gives '1' a second label"),
-        ("id,gold\n1,many", "is no number answer"),
+        ("id,gold\n1,many", "is not a valid number answer"),
         ("id;gold\n1;1,250", "row 2, has a comma"),
         ("id,gold\n9,5", "none of the corrected instances"),
     ):
