@@ -156,9 +156,9 @@ def _near_misses(table: Columns, cells: Ints, correct: Bools, labelled: Bools) -
     if near:
         example = " against ".join(map(quoted, near[0]))
         return [
-            "Some answers count as wrong, although they differ from the gold answer only in case "
-            f"or punctuation: {len(near):,} of the answers, such as {example}. --kind compares "
-            "them by value."
+            f"The report counts {len(near):,} of the answers as wrong, such as {example}, "
+            "although they differ from the gold answer only in case or punctuation. --kind "
+            "compares them by value."
         ]
     hint = "No answer equals its gold answer. If they are written differently, give --kind."
     return [hint] if labelled.any() and not correct.any() else []

@@ -116,8 +116,8 @@ def plan_rescore(
             redone[item.position] = _new_job(source, item, old[item.instance_id], prompt)
     if unread:
         lab.notify(
-            "Some results have no stored text, so they keep their answers. Their number is "
-            f"{unread:,}."
+            f"There is no stored text for {unread:,} of the results, so their answers do not "
+            "change."
         )
     return Rescore(source, version, old, new, items, answers, redone)
 
@@ -261,8 +261,9 @@ def _relabel(
         lab.notify(f"Taking gold labels from {newer.task} ({newer.name}) at {version}.")
         if missing := [one.id for one, other in zip(old.values(), found, strict=True) if not other]:
             lab.notify(
-                f"That version rewords, drops or repeats with different labels {len(missing):,} "
-                f"of the questions, such as {missing[0]!r}. They keep their old text and label."
+                f"That version has no single match for {len(missing):,} of the questions, such as "
+                f"{missing[0]!r}, which it rewords, drops or labels in two ways. They keep their "
+                "old text and label."
             )
     if absent := sorted(corrections.keys() - {one.id for one in old.values()}):
         if len(absent) == len(corrections):

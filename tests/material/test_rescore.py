@@ -90,7 +90,7 @@ def test_labels_follow_questions_when_row_numbers_shift(site, add, monkeypatch):
     add(["Zero?,0", "One?,1", "Two?,5", "Three again?,9"])
     changes, said = rescore(site, "old", "--name", "new")
     assert changes == [("2", "gold", "2", "5")]
-    assert "1 of the questions, such as '3'. They keep their old text" in said
+    assert "1 of the questions, such as '3', which it rewords" in said
     assert [row.gold for row in graded(site, "new")] == ["1", "5", "3"]
 
 

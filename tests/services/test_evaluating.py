@@ -98,7 +98,8 @@ def test_grades_and_settings_are_not_taken_as_scores(frame):
 def test_answers_that_differ_only_in_spelling_are_pointed_out():
     answers = ["Paris", "paris.", "PARIS", "Rome"]
     frame = pd.DataFrame({"question": "q", "sample": range(4), "answer": answers, "gold": "Paris"})
-    assert "2 of the answers, such as 'paris.' against 'Paris'" in iapctl.evaluate(frame).notes[0]
+    note = iapctl.evaluate(frame).notes[0]
+    assert "2 of the answers as wrong, such as 'paris.' against 'Paris'" in note
     assert by_name(iapctl.evaluate(frame, kind="text"))["random"].accuracy == 0.75
 
 
