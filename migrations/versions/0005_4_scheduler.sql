@@ -41,37 +41,53 @@ RETURNS TABLE (capacity integer, held bigint) LANGUAGE sql STABLE AS $$
                ELSE p.model_id = w.model_id AND p.model_since > now() - interval '15 s' END
 $$;
 
--- Whether more than `enough` jobs of a model are queued. It counts no further than that.
-CREATE FUNCTION ledger.more_queued(model integer, of_a_server boolean, enough bigint)
-RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+-- How many jobs of a model are queued. It counts no further than `enough`.
+CREATE FUNCTION ledger.count_queued(model integer, of_a_server boolean, enough bigint)
+RETURNS bigint LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN EXISTS (
+    RETURN (SELECT count(*) FROM (
         SELECT FROM ledger.runs r, LATERAL (
-            SELECT FROM ledger.queued_jobs(r.id, r.next_position) LIMIT enough + 1
+            SELECT FROM ledger.queued_jobs(r.id, r.next_position) LIMIT enough
         ) AS job
         WHERE r.state = 'active' AND r.next_position IS NOT NULL
           AND (r.model_id, r.needs_server) = (model, of_a_server)
-        OFFSET enough
-    );
+        LIMIT enough
+    ) AS counted);
 END $$;
 
--- Whether a worker that holds `held` jobs of one kind is to get more of its loaded model.
-CREATE FUNCTION ledger.has_room(w ledger.workers, held bigint, of_a_server boolean, urgent boolean)
-RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION ledger.held_by(worker uuid, of_a_server boolean) RETURNS bigint
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT coalesce(sum(held), 0) FROM ledger.batches
+            WHERE worker_id = worker AND needs_server = of_a_server);
+END $$;
+
+-- A worker gets more jobs of its loaded model while it holds fewer than this, urgent ones aside.
+CREATE FUNCTION ledger.fair_load(w ledger.workers, of_a_server boolean) RETURNS bigint
+LANGUAGE plpgsql STABLE AS $$
 DECLARE
     size integer := ledger.capacity(w, of_a_server);
-    owed bigint;
-BEGIN
     -- One batch is decoded while another waits, from which finished rows are replaced at once.
-    IF held >= greatest(4, size * CASE WHEN urgent THEN 3 ELSE 2 END) THEN
-        RETURN false;
-    ELSIF urgent THEN
-        RETURN true;
+    most integer := greatest(4, 2 * size);
+    own bigint := ledger.held_by(w.id, of_a_server);
+    peers record;
+    jobs bigint;
+BEGIN
+    IF own >= most OR (of_a_server AND w.server IS NULL)
+        OR ledger.count_queued(w.model_id, of_a_server, 1) = 0
+    THEN
+        RETURN most;
+    END IF;
+    SELECT sum(capacity) AS capacity, CAST(sum(held) AS bigint) AS held INTO peers
+    FROM ledger.hungry_peers(w, of_a_server);
+    IF peers.capacity IS NULL THEN
+        RETURN most;
     END IF;
     -- A small run is spread out: enough jobs stay queued for the others to be as full as this one.
-    SELECT sum(greatest(0, peer.capacity * least(has_room.held, size) / size - peer.held))
-    INTO owed FROM ledger.hungry_peers(w, of_a_server) AS peer;
-    RETURN coalesce(owed, 0) = 0 OR ledger.more_queued(w.model_id, of_a_server, owed);
+    jobs := own + peers.held;
+    jobs := jobs + ledger.count_queued(w.model_id, of_a_server, peers.capacity + most - jobs);
+    RETURN greatest(1, jobs - peers.capacity,
+                    least(size, ceil(jobs * size / CAST(size + peers.capacity AS numeric))));
 END $$;
 
 -- How many of its jobs a worker should give back, if it has not started them, because others are
@@ -84,18 +100,16 @@ DECLARE
 BEGIN
     SELECT * INTO w FROM ledger.workers WHERE id = worker;
     SELECT sum(capacity) INTO idle FROM ledger.hungry_peers(w, of_a_server) WHERE held = 0;
-    IF idle IS NULL OR ledger.more_queued(w.model_id, of_a_server, 0) THEN
+    IF idle IS NULL OR ledger.count_queued(w.model_id, of_a_server, 1) > 0 THEN
         RETURN 0;
     END IF;
-    RETURN (
-        SELECT coalesce(sum(held), 0) * idle / (idle + ledger.capacity(w, of_a_server))
-        FROM ledger.batches WHERE worker_id = worker AND needs_server = of_a_server
-    );
+    RETURN ledger.held_by(worker, of_a_server) * idle / (idle + ledger.capacity(w, of_a_server));
 END $$;
 
 -- The run that a worker is to serve next, apart from those that it has passed over.
-CREATE FUNCTION ledger.next_run(w ledger.workers, only_urgent boolean, passed integer[])
-RETURNS SETOF ledger.runs LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION ledger.next_run(
+    w ledger.workers, local_load bigint, server_load bigint, only_urgent boolean, passed integer[]
+) RETURNS SETOF ledger.runs LANGUAGE plpgsql STABLE AS $$
 DECLARE
     -- A worker that can serve several models stays on one for this long, while that one has work.
     model_turn CONSTANT interval := '15 minutes';
@@ -118,10 +132,10 @@ BEGIN
             WHEN only_urgent AND NOT urgent THEN false
             WHEN NOT ledger.can_take(w, model_id, needs_server) THEN false
             WHEN model_id IS DISTINCT FROM w.model_id THEN true
-            ELSE ledger.has_room(w, (
-                SELECT coalesce(sum(held), 0) FROM ledger.batches b
-                WHERE b.worker_id = w.id AND b.needs_server = k.needs_server
-            ), needs_server, urgent) END
+            ELSE ledger.held_by(w.id, needs_server) < CASE
+                WHEN urgent THEN greatest(4, 3 * ledger.capacity(w, needs_server))
+                WHEN needs_server THEN server_load ELSE local_load END
+            END
     ), shares AS MATERIALIZED (
         SELECT model_id, owner, sum(held) AS held FROM ledger.batches GROUP BY model_id, owner
     )
@@ -200,13 +214,21 @@ DECLARE
     holding record;
     chosen record;
     is_locked boolean;
+    local_load bigint;
+    server_load bigint;
 BEGIN
     LOCK TABLE ledger.scheduler_lock IN EXCLUSIVE MODE;
     SELECT * INTO w FROM ledger.workers
     WHERE id = worker AND alive_until > clock_timestamp() AND activity IS NULL
       AND coalesce(resting_until < clock_timestamp(), true);
-    WHILE w.id IS NOT NULL LOOP
-        SELECT * INTO run FROM ledger.next_run(w, only_urgent, passed);
+    IF NOT FOUND THEN
+        RETURN;
+    ELSIF NOT only_urgent THEN
+        local_load := ledger.fair_load(w, false);
+        server_load := ledger.fair_load(w, true);
+    END IF;
+    LOOP
+        SELECT * INTO run FROM ledger.next_run(w, local_load, server_load, only_urgent, passed);
         EXIT WHEN NOT FOUND;
         SELECT count(*) > 0 AS something, bool_or(exclusive OR model_id <> run.model_id) AS bars
         INTO holding FROM ledger.batches WHERE worker_id = worker;

@@ -1,6 +1,7 @@
 """Redis, through Celery. It only delivers: whatever it loses, the ledger sends again."""
 
 import socket
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -83,6 +84,7 @@ class Broker:
     def __init__(self, url: str) -> None:
         self._url = checked_broker_url(url)
         self._app = celery_app(url)
+        self._own = threading.local()  # Each thread keeps a connection, as opening one is slow.
 
     def check(self) -> None:
         with self._connected() as connection:
@@ -113,9 +115,12 @@ class Broker:
     @contextmanager
     def _connected(self) -> Iterator[Any]:
         try:
-            with self._app.connection_for_write(transport_options={"max_retries": 0}) as connection:
-                yield connection
+            if not hasattr(self._own, "connection"):
+                options = {"max_retries": 0}
+                self._own.connection = self._app.connection_for_write(transport_options=options)
+            yield self._own.connection
         except (KombuError, RedisError, OSError) as error:
+            vars(self._own).clear()
             raise Unreachable(
                 f"Cannot use Redis at {masked(self._url)}: {str(error).rstrip('.')}. Check that it "
                 "is running and that IAP_BROKER_URL is right; `iapctl doctor` tests both."
