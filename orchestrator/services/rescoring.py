@@ -115,7 +115,10 @@ def plan_rescore(
             prompt = prompts[item.prompt_id]
             redone[item.position] = _new_job(source, item, old[item.instance_id], prompt)
     if unread:
-        lab.notify(f"Results that have no stored text, and so keep their answers: {unread:,}.")
+        lab.notify(
+            f"There is no stored text for {unread:,} of the results, so their answers do not "
+            "change."
+        )
     return Rescore(source, version, old, new, items, answers, redone)
 
 
@@ -258,8 +261,9 @@ def _relabel(
         lab.notify(f"Taking gold labels from {newer.task} ({newer.name}) at {version}.")
         if missing := [one.id for one, other in zip(old.values(), found, strict=True) if not other]:
             lab.notify(
-                "Questions that it rewords, drops or repeats with different labels, which keep "
-                f"their old text and label: {len(missing):,}, such as {missing[0]!r}."
+                f"That version has no single match for {len(missing):,} of the questions, such as "
+                f"{missing[0]!r}, which it rewords, drops or labels in two ways. They keep their "
+                "old text and label."
             )
     if absent := sorted(corrections.keys() - {one.id for one in old.values()}):
         if len(absent) == len(corrections):
@@ -267,7 +271,10 @@ def _relabel(
                 f"Run {source.name!r} has none of the corrected instances, such as "
                 f"{absent[0][:100]!r}. `iapctl show {source.name}` lists its ids."
             )
-        lab.notify(f"Corrections for ids not in the run: {len(absent):,}, such as {absent[0]!r}.")
+        lab.notify(
+            f"The run has no question for {len(absent):,} of the corrections, such as "
+            f"{absent[0]!r}."
+        )
     final = {row_id: corrected(one, corrections) for row_id, one in new.items()}
     if not exact or final != new:
         own = versioned_split("", "", final.values()).version

@@ -63,7 +63,7 @@ def test_a_file_corrects_labels_with_no_model_and_no_redis(site, add, monkeypatc
 
     changes, said = rescore(site, "old", "--labels", path, "--name", "new")
     assert changes == expected
-    assert "not in the run: 1, such as '77'" in said
+    assert "no question for 1 of the corrections, such as '77'" in said
     assert graded(site, "new") == [("5", "5", True), ("5", "5", True), (None, "5", None)]
     assert graded(site, "old") == [("1", "5", False), ("5", "5", True), ("5", "5", True)]
     assert site.sql("SELECT run, source FROM rescorings") == [("new", "old")]
@@ -90,7 +90,7 @@ def test_labels_follow_questions_when_row_numbers_shift(site, add, monkeypatch):
     add(["Zero?,0", "One?,1", "Two?,5", "Three again?,9"])
     changes, said = rescore(site, "old", "--name", "new")
     assert changes == [("2", "gold", "2", "5")]
-    assert "keep their old text and label: 1, such as '3'" in said
+    assert "1 of the questions, such as '3', which it rewords" in said
     assert [row.gold for row in graded(site, "new")] == ["1", "5", "3"]
 
 
@@ -126,7 +126,7 @@ def test_slips_are_explained_and_make_no_run(site, add, monkeypatch):
         ("1,5", "header id,gold"),
         ("id,gold\n1,1,250", "row 2, has 3 cells"),
         ("id,gold\n1,5\n1,6", "row 3, gives '1' a second label"),
-        ("id,gold\n1,many", "is no number answer"),
+        ("id,gold\n1,many", "is not a valid number answer"),
         ("id;gold\n1;1,250", "row 2, has a comma"),
         ("id,gold\n9,5", "none of the corrected instances"),
     ):

@@ -11,6 +11,7 @@ from orchestrator.dispatch import sequential
 from orchestrator.lab import Lab
 from orchestrator.reporting import reports
 from orchestrator.selector.service import create_app
+from orchestrator.services import asking
 from orchestrator.settings import Settings
 
 
@@ -95,7 +96,7 @@ def test_without_labels_nothing_is_right_or_wrong(site, get, own_run):
     assert "no gold labels" in listing and "Nobody right" not in listing
     question = get(links(listing)[0])
     assert "no gold label" in question and "card chosen" in question and "✗" not in question
-    assert "show the chosen answers all the same" in get("/runs/a")
+    assert "still show the chosen answers" in get("/runs/a")
 
 
 def test_a_sequential_run_shows_its_own_choice(site, get):
@@ -109,6 +110,16 @@ def test_a_sequential_run_shows_its_own_choice(site, get):
     assert "vote" not in listing
     question = get(links(listing)[0])
     assert "was the first to score above 0" in question and "has not needed" in question
+
+
+def test_an_asked_question_shows_the_notes_on_its_calibration(site, get):
+    site.submit("--name", "a", "--limit", 12)
+    site.work_off()
+    site.iapctl("calibrate", "a", "--name", "c")
+    asked = asking.Question("Why?", strategy="iap-ss", calibration="c", system="Be brief.")
+    name, notes = asking.start(site.lab, asked)
+    text = re.sub("</?code>", "`", get(f"/runs/{name}"))
+    assert notes and all(note in text for note in notes)
 
 
 def test_an_import_without_text_keeps_its_flows(site, monkeypatch):
@@ -131,6 +142,12 @@ def test_a_wrong_address_gets_a_page_that_says_what_is_wrong(site, get, finished
         ("/nowhere", 404, "no page at /nowhere"),
         ("/runs/b%00", 404, "no run named"),
         ("/?page=0", 404, "from 1 to 1"),
+        ("/?since=yesterday", 400, "<code>since</code>"),
+        ("/?show=odd", 404, "Use one of: all, running"),
+        ("/runs/a?score=log-od", 404, "Did you mean 'log-odds'?"),
+        ("/runs/a/compare?with=b", 404, "no run named 'b'"),
+        ("/runs/a/figures/flows.gif", 400, "no figure format"),
+        ("/runs/a/figures/flows.csv?at=0123", 404, "no longer held"),
         ("/runs/a/questions?page=two", 400, "<code>page</code>"),
         ("/runs/a/questions?filter=odd", 404, "Use one of: all, disagree"),
         ("/runs/a/question", 400, "<code>id</code>"),

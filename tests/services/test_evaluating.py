@@ -98,7 +98,8 @@ def test_grades_and_settings_are_not_taken_as_scores(frame):
 def test_answers_that_differ_only_in_spelling_are_pointed_out():
     answers = ["Paris", "paris.", "PARIS", "Rome"]
     frame = pd.DataFrame({"question": "q", "sample": range(4), "answer": answers, "gold": "Paris"})
-    assert "2 of the answers, such as 'paris.' against 'Paris'" in iapctl.evaluate(frame).notes[0]
+    note = iapctl.evaluate(frame).notes[0]
+    assert "2 of the answers as wrong, such as 'paris.' against 'Paris'" in note
     assert by_name(iapctl.evaluate(frame, kind="text"))["random"].accuracy == 0.75
 
 
@@ -115,7 +116,10 @@ def test_questions_that_lack_a_row_or_a_label_are_not_graded(frame):
     extra = frame.tail(1).assign(sample=2)
     report = iapctl.evaluate(pd.concat([frame.drop(index=0), extra]), tuned=False)
     assert (report.questions, report.complete, report.instances) == (38, 39, 40)
-    assert "lack a prompt or a sample: 1" in report.notes[0] and "1 of the rows" in report.notes[1]
+    assert (
+        "1 of the questions, because they lack" in report.notes[0]
+        and "1 of the rows" in report.notes[1]
+    )
 
 
 @pytest.mark.parametrize(

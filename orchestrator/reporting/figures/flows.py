@@ -9,6 +9,7 @@ from orchestrator.reporting.figures.means import LEAST_QUESTIONS, Band, paired_r
 from orchestrator.reporting.figures.record import Record
 from orchestrator.reporting.figures.source import ALL, RIGHT, WRONG, Level, Source
 from orchestrator.selection.scoring import FLOW_NAMES
+from orchestrator.store.grids import require_heads
 
 _INTERVALS = "95% intervals, clustered by question."
 
@@ -32,6 +33,8 @@ def by_layer(source: Source, log_odds: bool) -> Record:
 
 def by_head(source: Source, log_odds: bool) -> Record:
     """Right against wrong too, where the run has both."""
+    with source.database.snapshot() as connection:
+        require_heads(connection, source.run, "The figure `layers` shows those means.")
     mean = source.means("head", log_odds).mean(ALL)
     blocks = [_block(_places(source, "head"), "all", mean, log_odds)]
     note = f"Jobs: {mean.jobs:,}. Questions: {mean.questions:,}. Grey: no flow."
@@ -39,8 +42,8 @@ def by_head(source: Source, log_odds: bool) -> Record:
         blocks += _contrast(source, "head", log_odds)
         right, wrong = source.groups.sum(axis=(0, 2))[[RIGHT, WRONG]]
         note += (
-            f" Ratios: {right:,} right over {wrong:,} wrong. A dot: the 95% interval, clustered by "
-            "question, excludes 1, as about 1 in 20 would by chance."
+            f" Ratios: {right:,} right over {wrong:,} wrong. A dot marks a head whose 95% interval "
+            "(clustered by question) excludes 1; about 1 in 20 would by chance."
         )
     return Record.of_blocks(blocks, _note(source, note))
 
