@@ -5,7 +5,7 @@ from pathlib import Path
 
 
 class IapError(Exception):
-    """Says what happened, to which input, and what to do next. Shown without a traceback."""
+    """An error whose message says what happened, to which input, and what to do next."""
 
 
 class NotFound(IapError):

@@ -148,7 +148,7 @@ class Resident:
                     self._record(events)
                     self._trouble = None
                 finally:
-                    if has_news or started >= check_in_at or not self._held:
+                    if has_news or events or started >= check_in_at or not self._held:
                         check_in_at = started + self._interval / 2
                         self._check_in(last)
             except Exception as error:
@@ -192,7 +192,7 @@ class Resident:
                 "%s", reason, extra=logs.about({held: self._held.get(held) for held in endings})
             )
             events.append(Crashed(frozenset(endings), reason, fatal=False))
-            stored = {}
+            endings = stored = {}
         events[:] = [event for event in events if not isinstance(event, Finished)]
         for held, ending in stored.items():
             job = self._held.pop(held, None)
@@ -203,6 +203,8 @@ class Resident:
         while events:
             self._act_on(events[0])
             del events[0]
+        # The next check-in tells whether these are still ours.
+        events += [Finished(held, endings[held]) for held in endings.keys() - stored.keys()]
 
     def _act_on(self, event: Event) -> None:
         if isinstance(event, Crashed):

@@ -1,16 +1,21 @@
--- An advisory lock is open to every role, but locking a table needs the right to change it.
--- These two hold no rows. orchestrator/store/locks.py says who takes which, and for how long.
-CREATE TABLE ledger.catalogue_lock ();
-CREATE TABLE ledger.scheduler_lock ();
+-- Each of these has one row to lock. Any role can take an advisory lock, and even a lock on a table
+-- that it may not change, by preparing a statement. Locking a row needs the right to write.
+-- orchestrator/store/locks.py says who takes which lock, and for how long.
+CREATE TABLE ledger.catalogue_lock (only_row boolean PRIMARY KEY CHECK (only_row));
+CREATE TABLE ledger.scheduler_lock (only_row boolean PRIMARY KEY CHECK (only_row));
+INSERT INTO ledger.catalogue_lock VALUES (true);
+INSERT INTO ledger.scheduler_lock VALUES (true);
 
 -- Jobs whose state may disagree with the backlog. Whoever changes either of the two adds a note in
 -- the same transaction, and ledger.settle acts on it. Writers therefore never wait for each other.
 CREATE TABLE ledger.job_notes (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     job_ids bigint[] NOT NULL,
+    in_bulk boolean NOT NULL,  -- It is one of many that a single command has left.
     noted_at timestamptz NOT NULL,
     due_at timestamptz NOT NULL DEFAULT clock_timestamp()
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 500);
+CREATE INDEX job_notes_kind ON ledger.job_notes (in_bulk, id);
 
 -- When each owner was last given a batch of each model.
 CREATE TABLE ledger.turns (
@@ -46,6 +51,9 @@ ALTER TABLE ledger.workers
     ADD progress_at timestamptz NOT NULL DEFAULT now(),  -- of its last step of work, or of loading
     ADD stored_at timestamptz NOT NULL DEFAULT now(),  -- of its last result, or when it was last idle
     ADD trouble text,  -- why it cannot store its results, or cannot get jobs
+    ADD crashes integer NOT NULL DEFAULT 0,  -- how often it has lost jobs since it last finished one
+    ADD first_crash_at timestamptz,
+    ADD last_crash_at timestamptz,
     SET (fillfactor = 30);
 
 -- Compressing a rationale's token ids takes longer than storing the rest of its result.

@@ -1,14 +1,16 @@
 -- Keeping the backlog, and all that follows from it, in step with the states of the jobs.
 -- A run's backlog, frontier and measurings change only under a lock on the run's row.
 
-CREATE FUNCTION ledger.note(ids bigint[], since timestamptz DEFAULT clock_timestamp())
-RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION ledger.note(
+    ids bigint[], in_bulk boolean DEFAULT false, since timestamptz DEFAULT clock_timestamp()
+) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     -- A note that could not be acted on is tried again less and less often.
-    INSERT INTO ledger.job_notes (job_ids, noted_at, due_at)
-    SELECT array_agg(id), since, clock_timestamp()
+    INSERT INTO ledger.job_notes (job_ids, in_bulk, noted_at, due_at)
+    SELECT array_agg(id), note.in_bulk, since, clock_timestamp()
                + least(greatest(clock_timestamp() - since - interval '1 s', '0 s') / 2, '5 s')
-    FROM unnest(ids) WITH ORDINALITY AS given (id, place) GROUP BY (place - 1) / 250;
+    FROM unnest(ids) WITH ORDINALITY AS given (id, place)
+    GROUP BY (place - 1) / 250 ORDER BY (place - 1) / 250;
 END $$;
 
 -- A run's queued jobs from a position on, in order. Suspicion counts the crashes that a job was
@@ -37,6 +39,7 @@ END $$;
 CREATE FUNCTION ledger.note_backlog() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
     gained record;
+    shared bigint[];
 BEGIN
     FOR gained IN SELECT run_id, min(position) AS start FROM added GROUP BY run_id ORDER BY run_id
     LOOP
@@ -44,11 +47,12 @@ BEGIN
         PERFORM ledger.rewind(gained.run_id, gained.start);
     END LOOP;
     -- A job that other transactions can see may end before this one commits.
-    PERFORM ledger.note(ARRAY(
+    shared := ARRAY(
         SELECT job_id FROM added
         WHERE (SELECT state <> 'queued' OR xmin <> CAST(pg_current_xact_id() AS xid)
                FROM ledger.jobs WHERE id = job_id)
-    ));
+    );
+    PERFORM ledger.note(shared, in_bulk => cardinality(shared) > 1000);
     RETURN NULL;
 END $$;
 CREATE TRIGGER note_added AFTER INSERT ON ledger.backlog REFERENCING NEW TABLE AS added
@@ -115,10 +119,12 @@ BEGIN
 END $$;
 
 -- Act on the newest notes, and return whether there may be more. This waits for no client: what
--- concerns a run or a job that somebody has locked is noted again.
-CREATE FUNCTION ledger.settle() RETURNS boolean LANGUAGE plpgsql AS $$
+-- concerns a run or a job that somebody has locked is noted again. Notes in bulk are taken only on
+-- request, one at a time and by one caller at a time, so that they never crowd out the workers.
+CREATE FUNCTION ledger.settle(with_bulk boolean) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     at_once CONSTANT integer := 8;
+    bulk bigint;
     taken integer;
     since timestamptz;
     noted bigint[];
@@ -132,10 +138,13 @@ DECLARE
     gone ledger.backlog[];
     stored ledger.backlog[];
 BEGIN
-    LOCK TABLE ledger.scheduler_lock IN EXCLUSIVE MODE;
+    SELECT id INTO bulk FROM ledger.job_notes WHERE with_bulk AND id = (
+        SELECT min(id) FROM ledger.job_notes WHERE in_bulk AND due_at <= clock_timestamp()
+    ) FOR UPDATE SKIP LOCKED;
+    PERFORM FROM ledger.scheduler_lock FOR UPDATE;
     WITH notes AS (
-        DELETE FROM ledger.job_notes WHERE id = ANY (ARRAY(
-            SELECT id FROM ledger.job_notes WHERE due_at <= clock_timestamp()
+        DELETE FROM ledger.job_notes WHERE id = ANY (bulk || ARRAY(
+            SELECT id FROM ledger.job_notes WHERE NOT in_bulk AND due_at <= clock_timestamp()
             ORDER BY id DESC LIMIT at_once
         ))
         RETURNING job_ids, noted_at
@@ -174,7 +183,7 @@ BEGIN
         );
     END IF;
     IF cardinality(later) > 0 THEN
-        PERFORM ledger.note(later, since);
+        PERFORM ledger.note(later, bulk IS NOT NULL, since);
     END IF;
 
     WITH removed AS (
@@ -185,9 +194,18 @@ BEGIN
     INTO gone, stored FROM removed;
 
     -- A live run is marked as growing in the same transaction, so that no reader sees it as done.
+    -- The frontier has a question's latest item, and an earlier one may have gained a measure.
     WITH marked AS (
-        UPDATE ledger.frontier f SET due = true FROM unnest(gone) AS g
-        WHERE (f.run_id, f.position) = (g.run_id, g.position) RETURNING f.run_id
+        UPDATE ledger.frontier f SET due = true
+        FROM unnest(gone) AS g, LATERAL (
+            SELECT cardinality(prompt_ids) * samples AS width FROM ledger.runs WHERE id = g.run_id
+        ) AS r
+        WHERE g.run_id = ANY (ARRAY(
+            SELECT id FROM unnest(locked) AS id
+            WHERE (SELECT true FROM ledger.frontier WHERE run_id = id LIMIT 1)
+        )) AND f.run_id = g.run_id
+          AND f.position >= g.position AND f.position < g.position - g.position % width + width
+        RETURNING f.run_id
     )
     UPDATE ledger.runs SET growing = true, waiting_since = clock_timestamp()
     WHERE id = ANY (locked) AND (growing OR id IN (SELECT run_id FROM marked));
@@ -202,7 +220,7 @@ BEGIN
         SELECT g.run_id, g.position FROM ledger.runs r, unnest(gone) AS g
         WHERE r.id = ANY (locked) AND (g.run_id + 0, g.position) = (r.id, r.next_position)
     ) AS moved GROUP BY run_id;
-    RETURN taken = at_once;
+    RETURN taken = at_once OR bulk IS NOT NULL;
 END $$;
 
 SELECT ledger.rewind(id, 0) FROM ledger.runs;

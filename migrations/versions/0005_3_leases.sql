@@ -35,6 +35,8 @@ BEGIN
     IF finished < cardinality(ids) THEN
         RAISE integrity_constraint_violation USING MESSAGE = 'A job has left its batch.';
     END IF;
+    UPDATE ledger.workers SET crashes = 0
+    WHERE id = (SELECT worker_id FROM ledger.batches WHERE token = ours[1]) AND crashes > 0;
     PERFORM ledger.recount(ours, ids);
 END $$;
 
@@ -76,6 +78,13 @@ BEGIN
         WHERE b.token = ANY (ours) AND j.batch = b.token RETURNING j.id
     )
     SELECT array_agg(id) INTO blamed FROM changed;
+    -- Crashes that are ten minutes apart are not taken to have the same cause.
+    UPDATE ledger.workers SET last_crash_at = now(), (crashes, first_crash_at) = (
+        SELECT CASE WHEN goes_on THEN crashes + 1 ELSE 1 END,
+               CASE WHEN goes_on THEN first_crash_at ELSE now() END
+        FROM (SELECT crashes > 0 AND last_crash_at > now() - interval '10 min' AS goes_on) AS streak
+    )
+    WHERE id = ANY (ARRAY(SELECT worker_id FROM ledger.batches WHERE token = ANY (ours)));
     PERFORM ledger.recount(ours, blamed);
 END $$;
 

@@ -217,7 +217,7 @@ DECLARE
     local_load bigint;
     server_load bigint;
 BEGIN
-    LOCK TABLE ledger.scheduler_lock IN EXCLUSIVE MODE;
+    PERFORM FROM ledger.scheduler_lock FOR UPDATE;
     SELECT * INTO w FROM ledger.workers
     WHERE id = worker AND alive_until > clock_timestamp() AND activity IS NULL
       AND coalesce(resting_until < clock_timestamp(), true);

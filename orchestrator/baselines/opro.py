@@ -39,7 +39,10 @@ nor mention any of them. Put it between {open} and {close}."""
 
 @dataclass(frozen=True)
 class Opro(Options):
-    """The defaults are its authors'. None for the training options leaves them to the task."""
+    """The settings of OPRO, a baseline in which a model proposes ever better prompts.
+
+    The defaults are its authors'. A training option that is None is chosen to suit the task.
+    """
 
     name: ClassVar[str] = "opro"
 

@@ -67,6 +67,8 @@ and then state the final answer.
 
 @dataclass(frozen=True)
 class SelfDiscover(Options):
+    """The settings of Self-Discover, a baseline in which a model writes one plan for the task."""
+
     name: ClassVar[str] = "self-discover"
 
     examples: int = option(

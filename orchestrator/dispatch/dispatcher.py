@@ -19,7 +19,7 @@ def top_up(database: Database, broker: Broker, worker_id: str, only_urgent: bool
 def repair(database: Database, broker: Broker) -> None:
     """Queue again what was lost, and forget the workers that are long gone."""
     demand.sweep(database)
-    demand.settle(database)
+    demand.settle(database, seconds=1)
     if gone := workers.long_gone(database):
         broker.delete_queues(gone)
         workers.forget(database, gone)

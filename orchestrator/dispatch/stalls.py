@@ -18,6 +18,7 @@ from orchestrator.wording import counted, duration
 KINDS = ("postgres", "storage", "disk", "worker", "generator", "catalogue")
 STALL_SECONDS = 45  # without progress. Every stall is thus reported within its first minute.
 _DEAF_SECONDS = 20
+_CRASHES = 3
 # A worker that is computing may take minutes over its first result, but not as long as this.
 _UNSTORED_SECONDS = 1800
 _READ_ONLY = f"The database {READ_ONLY}"
@@ -62,6 +63,11 @@ def of_worker(worker: Worker) -> str | None:
     which = f"The worker on {worker.host} (pid {worker.pid})"
     if worker.trouble:
         return f"{which} is stalled. {worker.trouble}"
+    if _keeps_crashing(worker):
+        return (
+            f"{which} has crashed on its jobs {worker.crashes} times in "
+            f"{duration(worker.first_crash_seconds)}, and has finished none. Its log says why."
+        )
     if worker.jobs and worker.quiet_seconds > STALL_SECONDS:
         cause = worker.notice if worker.server else None
         return (
@@ -75,6 +81,13 @@ def of_worker(worker: Worker) -> str | None:
             f"{duration(worker.unstored_seconds)}. Its log may say why."
         )
     return None
+
+
+def _keeps_crashing(worker: Worker) -> bool:
+    """Each new process of such a worker starts its clocks afresh, so only this count shows it."""
+    is_trying = worker.jobs or worker.activity or (worker.last_crash_seconds or 0) < STALL_SECONDS
+    has_lasted = (worker.first_crash_seconds or 0) > STALL_SECONDS
+    return worker.crashes >= _CRASHES and has_lasted and bool(is_trying)
 
 
 def of_run(

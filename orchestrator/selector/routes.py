@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from dataclasses import dataclass, replace
-from typing import Annotated
+from dataclasses import dataclass, fields, make_dataclass, replace
+from typing import Annotated, Any
 
 from fastapi import Query, Response
 from fastapi.concurrency import run_in_threadpool
@@ -313,13 +313,22 @@ def list_choices(
     return window.holding(*some)
 
 
-@router.post("/ask", tags=["ask"], responses={202: {"model": Reply}})
+# A reply as it is sent: the answer and its reason come first, and the long list of prompts last.
+_PLACES = {"answer": 0, "state": 1, "why": 2, "prompts": 4}
+_Sent = make_dataclass(
+    "Reply",
+    [(one.name, one.type) for one in sorted(fields(Reply), key=lambda f: _PLACES.get(f.name, 3))],
+    namespace={"__doc__": Reply.__doc__},
+)
+
+
+@router.post("/ask", tags=["ask"], response_model=_Sent, responses={202: {"model": _Sent}})
 async def ask(
     lab: TheLab,
     question: Annotated[NewQuestion, body(_QUESTION)],
     response: Response,
     wait: Wait = 60,
-) -> Reply:
+) -> Any:
     """Answer a new question, ahead of all queued runs.
 
     If the answer is not ready after `wait` seconds, the status is 202. Then give the reply's `run`
@@ -330,13 +339,13 @@ async def ask(
     return replace(found, notes=(*notices, *found.notes))
 
 
-@router.get("/ask/{run}", tags=["ask"], responses={202: {"model": Reply}})
+@router.get("/ask/{run}", tags=["ask"], response_model=_Sent, responses={202: {"model": _Sent}})
 async def get_reply(
     lab: TheLab,
     run: Annotated[str, in_path("The `run` of an earlier reply.", "ask-1")],
     response: Response,
     wait: Wait = 0,
-) -> Reply:
+) -> Any:
     """Get the answer to a question that was asked earlier, or 202 if it is not ready."""
     deadline = time.monotonic() + wait
     # A waiting request holds no thread.
@@ -345,4 +354,4 @@ async def get_reply(
     found = await run_in_threadpool(asking.reply, lab.database, run)
     if found.state in ("queued", "running"):
         response.status_code = 202
-    return found
+    return _Sent(**vars(found))

@@ -35,28 +35,28 @@ class Question(JobSettings):
     samples: int | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Reply:
-    """The answer to a question, the reason for it, and then every prompt's result.
+    """The answer to a question, the reason for it, and every prompt's result.
 
     The answer is there once `state` is "done". It stays empty if no prompt gave an answer.
     """
 
-    answer: str | None = None
-    state: str  # of the question's run
-    why: str | None = None
-    prompt_id: int | None = None
-    sample: int = 0  # of the prompt that gave the answer
-    prompt: str | None = None
-    rationale: str | None = None
-    notes: tuple[str, ...] = ()
     run: str
+    state: str  # of the question's run
     question: str
     strategy: str
     calibration: str | None
-    scores: dict[int, float | None] | None = None  # by prompt: the value of its first sample
-    values: tuple[float | None, ...] = ()  # what the strategy judged each of `prompts` by
     prompts: list[PromptResult]
+    answer: str | None = None
+    prompt_id: int | None = None
+    prompt: str | None = None
+    rationale: str | None = None
+    why: str | None = None
+    scores: dict[int, float | None] | None = None  # by prompt: the value of its first sample
+    notes: tuple[str, ...] = ()
+    sample: int = 0  # of the prompt that gave the answer
+    values: tuple[float | None, ...] = ()  # what the strategy judged each of `prompts` by
 
 
 def start(lab: Lab, asked: Question) -> tuple[str, tuple[str, ...]]:

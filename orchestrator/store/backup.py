@@ -118,6 +118,8 @@ def _table_with_data(connection: Connection) -> str | None:
     from_the_start = {
         "public.alembic_version": "true",
         "ledger.workers": "true",
+        "ledger.catalogue_lock": "true",
+        "ledger.scheduler_lock": "true",
         "ledger.prompts": "id <= 100",  # Users' prompts start at 101.
     }
     tables = run(

@@ -23,7 +23,7 @@ Ending = Output | LaterMeasures | StoredMap | str  # a result, or why there can 
 _OF_VALUES = (ValueError, TypeError, OverflowError, psycopg2.DataError, psycopg2.IntegrityError)
 # A worker that meets another's lock gives way before Postgres would look for a deadlock.
 _LIMITS = f"""
-    SET LOCAL lock_timeout = '500ms';
+    SET LOCAL lock_timeout = '500ms'; SET LOCAL application_name = '{locks.DELIVERING}';
     SET LOCAL idle_in_transaction_session_timeout = '{locks.WORKER_FROZEN_SECONDS}s'
 """
 
@@ -33,7 +33,10 @@ class Unstorable(Exception):
 
 
 def deliver(database: Database, endings: Mapping[Held, Ending]) -> dict[Held, Ending]:
-    """Store the endings of the jobs that the worker still holds, and return those."""
+    """Store the endings of the jobs that the worker still holds, and return those.
+
+    It also leaves out any job that an import is just taking over, which can be offered again.
+    """
     ours = dict(sorted(endings.items(), key=lambda entry: entry[0].job_id))
     while ours:
         try:
@@ -41,8 +44,12 @@ def deliver(database: Database, endings: Mapping[Held, Ending]) -> dict[Held, En
                 _write(connection, ours)
             break
         except Busy:
-            locks.end_frozen_copies(database)
-            raise
+            query = "SELECT id FROM ledger.jobs WHERE id = ANY (:jobs) FOR KEY SHARE SKIP LOCKED"
+            free = {row.id for row in database.call(query, jobs=[held.job_id for held in ours])}
+            if all(held.job_id in free for held in ours):
+                locks.end_frozen_copies(database)
+                raise
+            ours = {held: ending for held, ending in ours.items() if held.job_id in free}
         except (DBAPIError, *_OF_VALUES) as error:
             if not isinstance(cause := cause_of(error), _OF_VALUES):
                 raise

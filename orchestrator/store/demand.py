@@ -1,5 +1,8 @@
 """Calling the scheduler, which is a set of SQL functions in `migrations/versions/0005_*.sql`."""
 
+import math
+import time
+
 from orchestrator.store.database import Database
 
 # A worker claims at once, so a message that is unclaimed for this long was lost.
@@ -10,9 +13,14 @@ GRACE_SECONDS = 5.0
 Batch = tuple[str, int, list[int]]  # its token, its model's id and its jobs' ids
 
 
-def settle(database: Database) -> None:
-    """Bring the backlog up to date with the jobs' states. Others get their turns in between."""
-    while database.call("SELECT ledger.settle()")[0][0]:
+def settle(database: Database, seconds: float = math.inf) -> None:
+    """Bring the backlog up to date with the jobs' states, for at most about this long.
+
+    Workers get their turns in between. If another process is already working through the notes of a
+    large operation, those are left to it.
+    """
+    deadline = time.monotonic() + seconds
+    while database.call("SELECT ledger.settle(true)")[0][0] and time.monotonic() < deadline:
         pass
 
 
@@ -24,7 +32,7 @@ def sweep(database: Database) -> None:
 def hand_out(database: Database, worker_id: str, only_urgent: bool = False) -> list[Batch]:
     """Assign a worker as many jobs as it has room for."""
     query = """
-        SELECT ledger.settle();
+        SELECT ledger.settle(false);
         SELECT CAST(batch_token AS text), batch_model, batch_jobs
         FROM ledger.hand_out(:worker, :only_urgent, make_interval(secs => :seconds))
     """

@@ -8,9 +8,14 @@ from sqlalchemy import Connection
 from orchestrator.store.database import Database, run
 from orchestrator.tasks import Instance
 
-_FINISHED = """EXISTS (
-    SELECT FROM ledger.measured_items m JOIN ledger.jobs ON id = m.job_id AND state = 'done'
-    WHERE (m.run_id, m.position) = (i.run_id, i.position)
+# Whether an item `i` and all the earlier ones of its question have their results and measures.
+_FINISHED = """(
+    SELECT i.position % width + 1 = (
+        SELECT count(*) FROM ledger.measured_items m
+        JOIN ledger.jobs ON id = m.job_id AND state = 'done'
+        WHERE m.run_id = i.run_id AND m.position BETWEEN i.position / width * width AND i.position
+    )
+    FROM (SELECT cardinality(prompt_ids) * samples AS width FROM ledger.runs WHERE id = :run) AS r
 )"""
 
 
@@ -19,7 +24,7 @@ class Due:
     """A question's latest item, whose job has ended."""
 
     position: int
-    done: bool  # or else it failed, or is still being measured
+    done: bool  # or else one of the question's items has failed, or is still being measured
     instance_id: int
     question_id: int
     instance: Instance  # without its label

@@ -1,16 +1,18 @@
 """Grades that SQL cannot work out: of formulas, and of texts that need not match exactly.
 
-Triggers list the items that may need one. Anybody may grade them, at any time and without a lock.
+The database lists the items that may need one. Anybody may grade them, at any time.
 """
 
 import hashlib
 import json
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
 from orchestrator.answers.grading import Label, ballots
+from orchestrator.errors import Busy
 from orchestrator.store.database import Database, array_literal, run
 
 _AT_ONCE = 200  # items
@@ -82,7 +84,8 @@ def _grade_some(database: Database, name: str | None, after: int) -> int | None:
             answers = _answers_around(connection, run_id, positions)
             graded[run_id] = find_grades(connection, run_id, answers)
     for run_id, grades in graded.items():
-        with database.transaction() as connection:
+        # A run that is being deleted is passed over, and its entries stay listed.
+        with suppress(Busy), database.transaction() as connection:
             _store(connection, run_id, grades, [one.id for one in due if one.run_id == run_id])
     return due[-1].id if due else None
 
@@ -124,7 +127,7 @@ def _store(connection: Connection, run_id: int, grades: Grades, entries: list[in
     run(
         connection,
         """
-        SET LOCAL idle_in_transaction_session_timeout = '10s';
+        SET LOCAL idle_in_transaction_session_timeout = '10s'; SET LOCAL lock_timeout = '2s';
         INSERT INTO ledger.credits
         SELECT given.* FROM json_populate_recordset(NULL::ledger.credits, :credits) AS given
         JOIN ledger.instances n ON n.id = instance_id

@@ -53,6 +53,9 @@ def claim(
     """
     query = """
         UPDATE ledger.workers SET missed_at = NULL WHERE id = :worker AND missed_at IS NOT NULL;
+        -- A worker that held no jobs was idle until now, and not stalled.
+        UPDATE ledger.workers SET progress_at = now(), stored_at = now() WHERE id = :worker
+            AND NOT EXISTS (SELECT FROM ledger.batches WHERE worker_id = :worker AND claimed);
         UPDATE ledger.batches
         SET claimed = true, lease_until = clock_timestamp() + make_interval(secs => :seconds)
         WHERE token = ANY (CAST(:tokens AS uuid[])) AND worker_id = :worker AND NOT claimed

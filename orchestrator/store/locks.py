@@ -1,8 +1,8 @@
-"""The locks that a client may hold from one statement to the next. Workers wait for none of them.
+"""The locks that a client may hold from one statement to the next. None of them stops workers.
 
 | Lock | Held by | For |
 |---|---|---|
-| The schema's | `db upgrade`, `db restore`, `db analyst` | Changing tables and roles |
+| The schema's | `db upgrade` and `db restore` | Changing the tables |
 | The catalogue's | Commands that add or remove questions, jobs or runs | As long as that takes |
 | A run's | Whoever changes its state, its backlog or its frontier | The same |
 
@@ -22,7 +22,7 @@ from orchestrator.errors import Busy
 from orchestrator.store.database import OVER_HTTP, Database, caller_of, run
 from orchestrator.wording import duration
 
-SCHEDULER = "LOCK TABLE ledger.scheduler_lock IN EXCLUSIVE MODE"
+SCHEDULER = "SELECT FROM ledger.scheduler_lock FOR UPDATE"
 _SCHEMA_LOCK = 0x1A9C71_02  # An advisory lock, because there may be no table yet.
 # A process that sends nothing for this long loses its connection, and so its locks.
 FROZEN_SECONDS = 120
@@ -30,10 +30,14 @@ FROZEN_SECONDS = 120
 WORKER_FROZEN_SECONDS = 10
 _PROMPT_SECONDS = 2  # A holder that has taken longer than this is worth telling the user about.
 _LABEL = "iapctl: "
-_CATALOGUE = "LOCK TABLE ledger.catalogue_lock IN SHARE ROW EXCLUSIVE MODE"
-_OF_CATALOGUE = """pid IN (
+DELIVERING = f"{_LABEL}storing results"
+_CATALOGUE = "SELECT FROM ledger.catalogue_lock FOR NO KEY UPDATE"
+# Postgres does not list who has locked a row. The holder shows itself by a table lock as well,
+# in a mode that conflicts with nothing else here.
+_SHOW = "LOCK TABLE ledger.catalogue_lock IN ROW EXCLUSIVE MODE"
+_OF_CATALOGUE = f"""starts_with(application_name, '{_LABEL}') AND pid IN (
     SELECT pid FROM pg_locks
-    WHERE relation = to_regclass('ledger.catalogue_lock') AND granted AND mode <> 'AccessShareLock'
+    WHERE relation = to_regclass('ledger.catalogue_lock') AND mode = 'RowExclusiveLock'
 )"""
 _END_FROZEN = """
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
@@ -68,18 +72,20 @@ def lock_schema(connection: Connection) -> None:
 def lock_catalogue(connection: Connection, doing: str = "writing") -> None:
     """`doing` is a word or two for those who have to wait, such as "submitting"."""
     _introduce(connection, doing, FROZEN_SECONDS)
-    _wait(connection, "The catalogue of runs and questions", _CATALOGUE, _OF_CATALOGUE)
+    _wait(
+        connection, "The catalogue of runs and questions", f"{_CATALOGUE}; {_SHOW}", _OF_CATALOGUE
+    )
 
 
 def try_lock_catalogue(connection: Connection, doing: str = "writing") -> bool:
     """Take the catalogue's lock only if nobody has it."""
     _introduce(connection, doing, FROZEN_SECONDS)
-    return _attempt(connection, f"{_CATALOGUE} NOWAIT") is not None
+    return _attempt(connection, f"{_CATALOGUE} NOWAIT; {_SHOW}") is not None
 
 
 def lock_to_remove_jobs(connection: Connection) -> None:
     """Hold the catalogue's lock. This also shuts out those who `keep_jobs`."""
-    statement = "LOCK TABLE ledger.catalogue_lock IN EXCLUSIVE MODE"
+    statement = "SELECT FROM ledger.catalogue_lock FOR UPDATE"
     _wait(connection, "The catalogue of runs and questions", statement, _OF_CATALOGUE)
 
 
@@ -90,9 +96,11 @@ def keep_jobs(connection: Connection) -> bool:
     transaction raises `Busy`, and does not wait, if another is adding the same job.
     """
     _introduce(connection, "advancing", WORKER_FROZEN_SECONDS)
-    taken = _attempt(connection, "LOCK TABLE ledger.catalogue_lock IN ROW SHARE MODE NOWAIT")
-    run(connection, "SET LOCAL lock_timeout = '200ms'")
-    return taken is not None
+    query = """
+        SET LOCAL lock_timeout = '200ms';
+        SELECT FROM ledger.catalogue_lock FOR KEY SHARE SKIP LOCKED
+    """
+    return run(connection, query).first() is not None
 
 
 def lock_run(connection: Connection, run_id: int) -> bool:
@@ -117,8 +125,8 @@ def catalogue_holder(connection: Connection) -> Holder | None:
 
 
 def end_frozen_copies(database: Database) -> None:
-    """No timeout of Postgres's reaches a client that froze inside a COPY. Whoever waits ends it."""
-    query = f"{_END_FROZEN} AND state = 'active' AND starts_with(query, 'COPY ledger.')"
+    """No timeout of Postgres's reaches a worker that froze inside a COPY. Whoever waits ends it."""
+    query = f"{_END_FROZEN} AND application_name = '{DELIVERING}'"
     database.call(query, seconds=WORKER_FROZEN_SECONDS)
 
 

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from orchestrator.errors import IapError, NotFound
 from orchestrator.store.database import run
-from orchestrator.store.locks import lock_schema
+from orchestrator.store.locks import lock_catalogue
 
 _NAME = re.compile(r"(?!pg_|public$|none$)[a-z_][a-z0-9_]{0,62}")
 # Postgres has only so many connections, and an open transaction keeps it from clearing out the
@@ -79,7 +79,7 @@ def _exists(connection: Connection, name: str) -> bool:
             f"{name!r} cannot name a role. Use up to 63 lower-case letters, digits and _, starting "
             "with a letter. Postgres keeps public, none and pg_… for itself."
         )
-    lock_schema(connection)
+    lock_catalogue(connection, "changing a role")
     query = "SELECT shobj_description(oid, 'pg_authid') AS mark FROM pg_roles WHERE rolname = :name"
     role = run(connection, query, name=name).one_or_none()
     if role and role.mark != _MARK:

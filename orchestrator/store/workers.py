@@ -75,6 +75,9 @@ class Worker:
     quiet_seconds: float = 0.0
     unstored_seconds: float = 0.0
     partial_jobs: float | None = None
+    crashes: int = 0  # how often it has lost its jobs lately, without finishing any in between
+    first_crash_seconds: float | None = None  # since the first of those times
+    last_crash_seconds: float | None = None
 
 
 def heartbeat(database: Database, identity: Identity, seconds: float) -> None:
@@ -178,7 +181,9 @@ def live_workers(connection: Connection) -> list[Worker]:
                (SELECT json_object_agg(model_id, json_build_array(reason, passing))
                 FROM ledger.refusals WHERE worker_id = w.id AND of_server),
                trouble, greatest(0, date_part('epoch', now() - progress_at)),
-               greatest(0, date_part('epoch', now() - stored_at)), partial_jobs
+               greatest(0, date_part('epoch', now() - stored_at)), partial_jobs,
+               CASE WHEN last_crash_at > now() - interval '10 min' THEN crashes ELSE 0 END,
+               date_part('epoch', now() - first_crash_at), date_part('epoch', now() - last_crash_at)
         FROM ledger.workers w LEFT JOIN ledger.models m ON m.id = w.model_id
         WHERE alive_until > now()
         ORDER BY host, started_at

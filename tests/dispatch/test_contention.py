@@ -148,15 +148,56 @@ def test_a_worker_that_froze_inside_a_copy_is_ended_by_the_one_that_takes_over(s
 
     class Frozen:
         def read(self, size):
-            with pytest.raises(Busy):
-                worker.store(message, held)
+            with site.database.transaction() as backup:  # It waits on its client too.
+                run(backup, "SELECT 1")
+                with pytest.raises(Busy):
+                    worker.store(message, held)
             worker.store(message, held)
             return b""
 
     with pytest.raises(Unreachable), site.database.transaction() as connection:
+        run(connection, f"SET LOCAL application_name = '{locks.DELIVERING}'")
         store_outputs(connection, {held[0].id: made})
         driver_cursor(connection).copy_expert("COPY ledger.flows FROM STDIN", Frozen())
     assert site.sql("SELECT environment, count(*) FROM results GROUP BY 1") == [("hand", 9)]
+
+
+def test_a_job_that_an_import_has_locked_keeps_no_other_from_being_stored(site):
+    site.submit("--limit", 1, "--name", "mine")
+    worker = HandWorker(site)
+    [message] = worker.collect()
+    held = worker.claim(message)
+    with site.database.transaction() as connection:
+        run(connection, "SELECT FROM ledger.jobs WHERE id = :id FOR UPDATE", id=held[0].id)
+        assert worker.store(message, held) == 8
+    assert worker.store(message, held) == 1
+
+
+def test_workers_that_ask_for_jobs_leave_a_large_operations_notes_to_others(site):
+    site.submit("--name", "first", "--samples", 4, "--temperature", 1)
+    with submission_in_progress(site, "second", samples=4, temperature=1):
+        pass
+    notes = "SELECT count(*) FROM ledger.job_notes"
+    left = site.value(notes)
+    assert HandWorker(site).collect() and site.value(notes) == left > 1
+    demand.settle(site.database)
+    assert site.value(notes) == 0
+
+
+def test_a_live_run_waits_for_a_measure_of_an_earlier_prompt(site):
+    site.submit("--limit", 1, "--name", "live", *LIVE)
+    site.work_off()
+    sequential.advance_runs(site.database)
+    site.iapctl("measure", "live", "--measures", "answer-margin", "--detach")
+    worker = HandWorker(site)
+    [message] = worker.collect()
+    measurement, second = worker.claim(message)
+    assert measurement.kind == "measurement"
+    for job in (second, measurement):
+        worker.store(message, [job])
+        sequential.advance_runs(site.database)
+    prompts = "SELECT prompt_id FROM ledger.items JOIN ledger.jobs ON id = job_id ORDER BY position"
+    assert site.sql(prompts) == [(1,), (2,), (3,)]
 
 
 def test_an_analyst_can_take_no_lock_that_workers_or_submitters_need(site):
@@ -172,8 +213,11 @@ def test_an_analyst_can_take_no_lock_that_workers_or_submitters_need(site):
                 connection,
                 f"LOCK {', '.join(f'ledger.{n}' for (n,) in tables)} IN ACCESS SHARE MODE",
             )
+            for (table,) in tables:  # Preparing locks a table before any right is checked.
+                run(connection, f"PREPARE {table} AS DELETE FROM ledger.{table}")
             site.submit("--limit", 1, "--name", "mine")
             site.work_off()
+            site.iapctl("db", "analyst", "ada", "--remove")
     assert counts(site, "mine") == ("done", 9, 0)
 
 

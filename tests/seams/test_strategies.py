@@ -9,7 +9,6 @@ import pytest
 from orchestrator.dispatch.dispatcher import reconcile
 from orchestrator.selection import deciding
 from orchestrator.selection.rules import Rule, ThresholdRule
-from tests.harness import HandWorker
 
 NEVER = ("--strategy", "iap-ss", "--threshold", 1)
 
@@ -83,10 +82,8 @@ def test_an_exception_in_a_live_runs_strategy_fails_that_run_alone(site):
     site.submit("--name", "good", "--limit", 3, *NEVER)
     site.work_off()
     site.submit("--name", "plain", "--limit", 4)
-    idle = HandWorker(site)
     reconcile(site.database, site.lab.broker)
-    assert site.sql("SELECT FROM ledger.batches"), "reconciling went on to hand out work"
-    idle.leave()
+    assert site.value("SELECT items FROM runs WHERE run = 'good'") == 6, "the next run advanced"
     work_off(site)
 
     found = {run["name"]: run for run in site.iapctl("status", "--format", "json").json["runs"]}

@@ -10,7 +10,7 @@ from psycopg2 import connect
 
 from orchestrator.dispatch import stalls
 from orchestrator.selector.service import create_app
-from orchestrator.store import locks
+from orchestrator.store import leases, locks
 from tests.harness import HandWorker, eventually
 
 
@@ -109,6 +109,30 @@ def test_a_worker_holds_jobs_and_gets_nowhere(site, column, words):
     assert problems(site) == ""
     age(site, "workers", column)
     assert words in problems(site)
+
+
+def test_a_worker_crashes_on_every_batch(site):
+    site.submit("--limit", 9)
+    worker = HandWorker(site)
+    for _ in range(3):
+        [message] = worker.collect()
+        worker.claim(message)
+        leases.blame(site.database, [message.token], "CUDA error")
+    assert problems(site) == ""
+    age(site, "workers", "first_crash_at")
+    assert "has crashed on its jobs 3 times" in problems(site)
+    [message] = worker.collect()
+    worker.store(message, worker.claim(message))
+    assert problems(site) == ""
+
+
+def test_a_worker_that_was_idle_for_long_is_not_stalled_when_it_claims(site):
+    worker = HandWorker(site)
+    site.submit("--limit", 1)
+    [message] = worker.collect()
+    age(site, "workers", "progress_at", "stored_at")
+    assert leases.claim(site.database, worker.id, {message.token: message.job_ids}, 60)
+    assert problems(site) == ""
 
 
 def test_an_idle_worker_takes_no_jobs_for_a_reason_that_nobody_knows(site):
