@@ -66,7 +66,7 @@ class Bench:
     @contextmanager
     def worker(self) -> Iterator[None]:
         command = [*_IAPCTL, "worker", "--loader", standin.LOADER]
-        with (self.lab.settings.home / "worker.log").open("wb") as log:
+        with (self.lab.settings.home / "worker.log").open("ab") as log:
             process = subprocess.Popen(command, env=self._environment, stdout=log, stderr=log)
         try:
             yield
@@ -98,7 +98,7 @@ def submit(bench: Bench, questions: int) -> None:
 
 
 def carry(bench: Bench, jobs: int) -> None:
-    """A pilot and then the large run, through one worker."""
+    """A pilot and then the large run, through one worker and then through two."""
     bench.seconds("pause", "mmlu")
     bench.seconds("submit", "--task", "demo", "--detach")
     pilot = bench.value("SELECT items FROM ledger.runs WHERE name = 'demo-1'")
@@ -107,15 +107,25 @@ def carry(bench: Bench, jobs: int) -> None:
         backlog = bench.value("SELECT count(*) FROM ledger.backlog")
         bench.seconds("resume", "mmlu")
         bench.work_until(pilot + 1)
-        first, start, cpu = bench.results(), time.perf_counter(), bench.postgres_cpu_seconds()
-        peak = bench.work_until(first + jobs)
-        carried, seconds = bench.results() - first, time.perf_counter() - start
-        cpu = bench.postgres_cpu_seconds() - cpu
+        peak = _time_carrying(bench, jobs, "one worker")
+        with bench.worker():
+            busy = "SELECT count(DISTINCT worker_id) FROM ledger.batches WHERE claimed"
+            while bench.value(busy) < 2 and bench.value("SELECT 1 FROM ledger.backlog LIMIT 1"):
+                time.sleep(0.05)
+            _time_carrying(bench, jobs, "two workers")
     print(f"Redis, {backlog:,} jobs waiting: {peak / 1e6:.2f} MB at most")
-    print(f"queue and store, {carried:,} jobs: {carried / seconds:,.0f} jobs/s")
-    print(f"Postgres's processor time: {1000 * cpu / carried:.2f} ms a job")
-    for per_gpu in (5, 20):
-        print(f"GPUs fed, at {per_gpu} jobs/s each: {carried / seconds / per_gpu:.0f}")
+
+
+def _time_carrying(bench: Bench, jobs: int, by: str) -> int:
+    """Returns Redis's peak memory."""
+    first, start, cpu = bench.results(), time.perf_counter(), bench.postgres_cpu_seconds()
+    peak = bench.work_until(first + jobs)
+    carried, seconds = bench.results() - first, time.perf_counter() - start
+    cpu, rate = bench.postgres_cpu_seconds() - cpu, carried / seconds
+    print(f"queue and store, {carried:,} jobs, {by}: {rate:,.0f} jobs/s")
+    print(f"  Postgres's processor time: {1000 * cpu / carried:.2f} ms a job")
+    print(f"  GPUs fed, at 5 and at 20 jobs/s each: {rate / 5:.0f} and {rate / 20:.0f}")
+    return peak
 
 
 def weigh(bench: Bench) -> None:

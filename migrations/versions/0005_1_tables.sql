@@ -59,6 +59,13 @@ ALTER TABLE ledger.workers
 -- Compressing a rationale's token ids takes longer than storing the rest of its result.
 ALTER TABLE ledger.texts SET (toast_tuple_target = 8160);
 
+-- No query filters on these, and ANALYZE would spend as long on their elements as storing them took.
+ALTER TABLE ledger.flows
+    ALTER layer_qp SET STATISTICS 0, ALTER layer_qr SET STATISTICS 0, ALTER layer_pr SET STATISTICS 0,
+    ALTER head_qp SET STATISTICS 0, ALTER head_qr SET STATISTICS 0, ALTER head_pr SET STATISTICS 0;
+ALTER TABLE ledger.texts ALTER token_ids SET STATISTICS 0, ALTER token_logprobs SET STATISTICS 0;
+ALTER TABLE ledger.measures ALTER elements SET STATISTICS 0;
+
 -- ledger.settle does the work of both.
 DROP FUNCTION ledger.mark_due, ledger.note_outputs CASCADE;
 
