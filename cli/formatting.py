@@ -18,7 +18,7 @@ def difference(paired: "Comparison | None") -> str:
     if paired is None:
         return ""
     points, low, high = (100 * each for each in (paired.difference, paired.ci_low, paired.ci_high))
-    return f"{points:+.1f} [{low:+5.1f}, {high:+5.1f}]"
+    return f"{points:+z.1f} [{low:+z5.1f}, {high:+z5.1f}]"
 
 
 def p_value(paired: "Comparison | None") -> str:

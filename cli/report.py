@@ -89,7 +89,7 @@ def print_reasons(reasons: Iterable[tuple[str, str | None]]) -> None:
             names.setdefault(reason, []).append(name)
     for reason, own in names.items():
         subject = "it" if len(own) == 1 else "each"
-        paragraph(f"No figure for {', '.join(own)}: {subject} {reason}.")
+        paragraph(f"There is no result for {', '.join(own)}: {subject} {reason}.")
 
 
 def _estimate(one: "Estimate") -> str:

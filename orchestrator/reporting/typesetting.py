@@ -65,7 +65,7 @@ def claims_markdown(model: str, claims: Sequence[Claim]) -> str:
         if one.value is None:
             return "n/a"
         scale, shape, unit = {
-            "points": (100, "+.1f", " points"),
+            "points": (100, "+z.1f", " points"),
             "ratio": (1, ".2f", "\N{MULTIPLICATION SIGN}"),
             "share": (100, ".0f", "%"),
         }[one.unit]

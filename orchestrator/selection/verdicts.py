@@ -25,7 +25,7 @@ def verdict(name: str, control: str, grid: Grid, found: Found, paired: Compariso
     assert test.p_value is not None and test.p_cross_fit is not None
     evidence = (
         f"it won {test.won:,} and lost {test.lost:,} of {test.questions:,} questions "
-        f"({100 * test.difference:+.1f} points, exact McNemar {_p_values(test)})"
+        f"({100 * test.difference:+z.1f} points, exact McNemar {_p_values(test)})"
     )
     if test.p_cross_fit >= ALPHA:
         return f"Whether {name} beats {rival} is undecided at this size: {evidence}."
@@ -60,7 +60,7 @@ def findings(name: str, control: str, paired: Comparisons) -> Iterator[str]:
     if primary and strict and _is_gain(primary) and not _is_gain(strict):
         yield (
             f"That does not show that {name} beats every prompt. Against the best prompt in "
-            f"hindsight, its difference is {100 * strict.difference:+.1f} points."
+            f"hindsight, its difference is {100 * strict.difference:+z.1f} points."
         )
     gains: dict[str, list[str]] = {}
     for (one, base), each in paired.items():
@@ -68,7 +68,7 @@ def findings(name: str, control: str, paired: Comparisons) -> Iterator[str]:
         is_control = one in (HINDSIGHT, BEST_PROMPT) or one.startswith("prompt-")
         unused = base != control and base in (HINDSIGHT, BEST_PROMPT)
         if each.significant and each.difference > 0 and not (is_control or unused):
-            gains.setdefault(base, []).append(f"{one} ({100 * each.difference:+.1f} points)")
+            gains.setdefault(base, []).append(f"{one} ({100 * each.difference:+z.1f} points)")
     for base, names in gains.items():
         listed = ", ".join(names)
         yield (
