@@ -30,7 +30,7 @@ def accuracy(source: Source, log_odds: bool = False) -> Record:
             f"`iapctl report {report.run}` says more."
         )
     graded = [one for one in report.strategies if one.accuracy is not None]
-    note = f"Questions: {report.questions:,}. 95% intervals."
+    note = f"Questions: {report.questions:,}. Intervals: 95%."
     if report.calibration:
         note += f" Fitted strategies are from calibration {report.calibration}."
     elif not (report.live or report.baseline):
