@@ -195,7 +195,7 @@ def test_a_baselines_subjects_have_its_accuracy(site, hand, tmp_path):
     table = site.iapctl("report", "plan", "--details").out.partition("Subjects")[2]
     assert "self-discover" in table and "%" in table
     with TestClient(create_app(site.lab), base_url="http://localhost") as web:
-        assert ">self-discover</th>" in web.get("/runs/plan").text.partition("subjects<")[2]
+        assert ">self-discover</th>" in web.get("/runs/plan").text.partition("Subjects<")[2]
 
 
 def test_a_search_inherits_its_starts_training_and_changes_no_earlier_report(site, before):

@@ -146,7 +146,7 @@ def test_pages_and_commands_show_every_sample(site):
     page = get(f"/runs/a/question?id={instance}&prompt=1&sample=1")
     assert page.count("<article") == 4 and "Layers and heads of prompt 1 (sample 1)" in page
     assert "self-consistency" in page and "has not needed" not in page
-    assert 'title="Prompt 3 (sample 1):' in get("/runs/a/questions")
+    assert 'aria-label="Prompt 3 (sample 1):' in get("/runs/a/questions")
     assert "Prompt 3 (sample 1):" in site.iapctl("show", "a", instance).out
 
 

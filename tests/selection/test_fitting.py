@@ -107,7 +107,7 @@ def test_the_learned_selectors_use_confidence_and_keep_to_the_budget():
     assert results["learned-ss"].accuracy > results["vote"].accuracy
     assert results["learned-ss"].tokens < results["vote"].tokens / 2
     assert results["learned-mv"].vs_no_flows.p_value > 0.05
-    assert any("Ahead of vote" in note and "learned-mv (+" in note for note in evaluation.notes)
+    assert any("ahead of vote" in note and "learned-mv (+" in note for note in evaluation.notes)
 
 
 def test_the_ablation_shows_when_flows_add_something():
