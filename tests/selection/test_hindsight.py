@@ -62,7 +62,7 @@ def test_no_headline_rests_on_a_best_prompt_that_reads_low():
     assert rows["best-in-hindsight"].accuracy == max(prompts) == run.hindsight.accuracy
     assert f"below {above} of the 9" in run.best_prompt_note and run.best_prompt_note in run.notes
     assert f"{100 * (rows['iap-mv'].accuracy - max(prompts)):+.1f} points" in run.verdict
-    assert not any("Ahead of best-prompt" in note for note in run.notes)
+    assert not any("ahead of best-prompt" in note for note in run.notes)
 
 
 def test_with_a_calibration_the_verdict_uses_its_prompt_and_says_what_that_leaves_open():
