@@ -16,7 +16,7 @@ from orchestrator.store.workers import Worker
 from orchestrator.wording import counted, duration
 
 KINDS = ("postgres", "storage", "disk", "worker", "generator", "catalogue")
-STALL_SECONDS = 45  # without progress. Every stall is thus reported within its first minute.
+STALL_SECONDS = 45  # without progress, so that a stall is reported within its first minute
 _DEAF_SECONDS = 20
 _CRASHES = 3
 # A worker that is computing may take minutes over its first result, but not as long as this.

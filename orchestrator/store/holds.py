@@ -13,7 +13,7 @@ from orchestrator.store.locks import WORKER_FROZEN_SECONDS
 from orchestrator.store.runs import Run
 
 # Of a run `other`.
-_HAS_WORK = "(other.growing OR EXISTS (SELECT FROM ledger.backlog WHERE run_id = other.id))"
+_HAS_WORK = runs.has_work("other")
 # A model that a worker refuses must not hold up the models that do work.
 _GOES_ON = f"""(
     other.waits_for IS NOT NULL OR other.state = 'active' AND {_HAS_WORK} AND NOT EXISTS (

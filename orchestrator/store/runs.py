@@ -92,8 +92,12 @@ def list_runs(connection: Connection, name: str | None = None) -> list[Run]:
 
 def list_active(connection: Connection) -> list[Run]:
     """Those that have, or may yet gain, jobs for workers. The newest comes first."""
-    waiting = "r.growing OR EXISTS (SELECT FROM ledger.backlog WHERE run_id = r.id)"
-    return _runs(connection, f"r.state = 'active' AND ({waiting})")
+    return _runs(connection, f"r.state = 'active' AND {has_work('r')}")
+
+
+def has_work(alias: str) -> str:
+    """An SQL condition: the run of this alias has unfinished jobs, or may yet gain some."""
+    return f"({alias}.growing OR EXISTS (SELECT FROM ledger.backlog WHERE run_id = {alias}.id))"
 
 
 def _runs(connection: Connection, condition: str, **values: object) -> list[Run]:
